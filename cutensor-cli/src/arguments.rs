@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Error, Result, bail, ensure};
 use bytesize::ByteSize;
-use cutensor::{Device, Network};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use cutensor::{Device, Network, Precision};
 
 /// `cpu`, `cuda` or `cuda:N`.
 #[derive(Clone, Copy, Debug)]
@@ -35,6 +36,36 @@ impl FromStr for DeviceName {
             _ => numbered().context("a device is `cpu` or `cuda:N`"),
         }
     }
+}
+
+const PRECISIONS: [(&str, Precision); 9] = [
+    ("full", Precision::Full),
+    ("tf32", Precision::Tf32),
+    ("tf32x3", Precision::Tf32x3),
+    ("f16", Precision::F16),
+    ("bf16", Precision::Bf16),
+    ("f16x4", Precision::F16x4),
+    ("bf16x9", Precision::Bf16x9),
+    ("f32", Precision::F32),
+    ("fixed-point", Precision::FixedPoint),
+];
+
+/// How much accuracy may be given up.
+#[derive(clap::Args)]
+pub struct Arithmetic {
+    /// Allow this faster, less accurate arithmetic, where an engine has it
+    #[arg(long, default_value = "full", ignore_case = true, value_parser = one_of(&PRECISIONS))]
+    pub precision: Precision,
+}
+
+/// Parses the names of a type that clap does not know.
+fn one_of<T: Copy + Send + Sync>(
+    choices: &'static [(&str, T)],
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(choices.iter().map(|&(name, _)| name)).try_map(|given| {
+        let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(&given));
+        found.map(|&(_, value)| value).context("it is none of the possible values")
+    })
 }
 
 /// How a contraction order is found.
@@ -103,7 +134,8 @@ pub fn shapes(expression: &str, extents: &[Extent]) -> Result<Vec<Vec<usize>>> {
         let missing = || format!("label {label} has no extent; give it one, as in {label}=64");
         known.get(&label).copied().with_context(missing)
     };
-    let shape = |term: &str| term.chars().filter(|c| c.is_alphabetic()).map(extent).collect();
+    let is_label = |c: &char| c.is_alphabetic() || !(c.is_ascii() || c.is_whitespace());
+    let shape = |term: &str| term.chars().filter(is_label).map(extent).collect();
     let inputs = expression.split_once("->").map_or(expression, |(inputs, _)| inputs);
     inputs.split(',').map(shape).collect()
 }

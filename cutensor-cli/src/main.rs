@@ -3,9 +3,7 @@
 mod arguments;
 mod commands;
 mod network_file;
-mod npy;
 mod number;
-mod output_file;
 
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
@@ -20,7 +18,7 @@ use commands::{bench, doctor, einsum, path};
 enum Command {
     /// Check the GPUs, the driver, the CUDA toolkit and the libraries, and say how to mend them
     Doctor(doctor::Options),
-    /// Evaluate an einsum expression on .npy files
+    /// Evaluate an einsum expression on .npy or .npz files
     Einsum(einsum::Options),
     /// Find a contraction order, with its cost and peak memory
     Path(path::Options),

@@ -3,7 +3,8 @@
 use std::fmt;
 
 use clap::ValueEnum;
-use cutensor::{Complex32, Complex64, Element, bf16, f16};
+use cutensor::Element;
+use cutensor_npy::{Dtype, Kind};
 
 /// The complex types are named by their whole width, as in NumPy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -20,6 +21,23 @@ pub enum Type {
     C64,
     #[value(alias = "complex128")]
     C128,
+}
+
+impl Type {
+    /// As `numpy.result_type`, but `f64` where that would be no floating type.
+    pub fn common_to(dtypes: &[Dtype]) -> Self {
+        // The width of the narrowest real type that NumPy lets stand for each.
+        let width = |dtype: &Dtype| dtype.part_bytes() * if dtype.is_floating() { 1 } else { 2 };
+        let is_complex = dtypes.iter().any(|dtype| dtype.kind == Kind::Complex);
+        match dtypes.iter().map(width).max() {
+            _ if !dtypes.iter().any(|dtype| dtype.is_floating()) => Self::F64,
+            Some(..=4) if is_complex => Self::C64,
+            _ if is_complex => Self::C128,
+            Some(2) => Self::F16,
+            Some(4) => Self::F32,
+            _ => Self::F64,
+        }
+    }
 }
 
 impl fmt::Display for Type {
@@ -43,33 +61,32 @@ macro_rules! with_type {
 }
 pub(crate) use with_type;
 
-/// An element, converted through the type that holds every other exactly.
-pub trait Number: Element {
-    /// A real type drops the imaginary part.
-    fn narrow(value: Complex64) -> Self;
-    fn widen(self) -> Complex64;
-}
+/// An element that converts to and from any other.
+pub trait Number: Element + cutensor_npy::Number {}
 
-macro_rules! numbers {
-    ($($type:ty: $narrow:expr, $widen:expr;)*) => {$(
-        impl Number for $type {
-            fn narrow(value: Complex64) -> Self {
-                ($narrow as fn(Complex64) -> Self)(value)
-            }
-            fn widen(self) -> Complex64 {
-                ($widen as fn(Self) -> Complex64)(self)
-            }
+impl<T: Element + cutensor_npy::Number> Number for T {}
+
+/// Prints the fewest digits that tell an element apart, with an exponent where Python has one.
+#[derive(Clone, Copy)]
+pub struct Shown<T>(pub T);
+
+impl<T: Number> fmt::Display for Shown<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let is_double = T::DTYPE.is_some_and(|dtype| dtype.part_bytes() == 8);
+        let part = |x: f64| match (x == 0.0 || (1e-4..1e16).contains(&x.abs()), is_double) {
+            (true, true) => format!("{x}"),
+            (true, false) => format!("{}", x as f32),
+            (false, true) => format!("{x:e}"),
+            (false, false) => format!("{:e}", x as f32),
+        };
+        let value = self.0.widen();
+        f.write_str(&part(value.re))?;
+        if T::DTYPE.is_some_and(|dtype| dtype.kind == Kind::Complex) {
+            let imaginary = part(value.im);
+            write!(f, "{}{imaginary}i", if imaginary.starts_with('-') { "" } else { "+" })?;
         }
-    )*};
-}
-
-numbers! {
-    f16: |z| f16::from_f64(z.re), |x| x.to_f64().into();
-    bf16: |z| bf16::from_f64(z.re), |x| x.to_f64().into();
-    f32: |z| z.re as f32, |x| f64::from(x).into();
-    f64: |z| z.re, |x| x.into();
-    Complex32: |z| Complex32::new(z.re as f32, z.im as f32), |z| Complex64::new(z.re.into(), z.im.into());
-    Complex64: |z| z, |z| z;
+        Ok(())
+    }
 }
 
 /// An empty vector with room for `len` elements, or an error where `Vec` would abort.

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use cutensor::prelude::*;
 use cutensor::{Complex64, Network};
 
-use crate::arguments::{DeviceName, Extent, seconds, shapes};
+use crate::arguments::{Arithmetic, DeviceName, Extent, seconds, shapes};
 use crate::number::{Number, Type, reserve, with_type};
 
 #[derive(clap::Args)]
@@ -27,6 +27,8 @@ pub struct Options {
     /// Time each engine for about this long
     #[arg(long, value_name = "S", value_parser = seconds, default_value = "1")]
     seconds: Duration,
+    #[command(flatten)]
+    arithmetic: Arithmetic,
 }
 
 /// The engines that contract, which are not all that a device has.
@@ -44,6 +46,7 @@ fn compare<T: Number>(options: &Options, out: &mut dyn Write) -> Result<()> {
     let shapes = shapes(expression, &options.extents)?;
     // With no effort, this is the order that `einsum` takes.
     let network = Network::einsum(expression, &shapes)?.effort(0).memory_limit(usize::MAX);
+    let network = network.precision(options.arithmetic.precision);
     let flops = network.plan::<T>(&Device::cpu())?.flops();
     let devices = devices(options.device)?;
     let mut rng = fastrand::Rng::with_seed(0);
@@ -55,7 +58,7 @@ fn compare<T: Number>(options: &Options, out: &mut dyn Write) -> Result<()> {
     let mut first_result = None;
     for device in &devices {
         for engine in device.engines().into_iter().filter(|engine| ENGINES.contains(engine)) {
-            match measure(options, &operands, &device.with_engine(engine)?) {
+            match measure(options, &network, &operands, &device.with_engine(engine)?) {
                 Ok((time, result)) => {
                     let difference = first_result.as_deref().map(|first| distance(first, &result));
                     let difference = difference.map_or("-".into(), |value| format!("{value:.1e}"));
@@ -95,20 +98,21 @@ fn random<T: Number>(shape: &[usize], rng: &mut fastrand::Rng) -> Result<Tensor<
 /// The median seconds of one evaluation, with the data on `device` and the plan made, and its result.
 fn measure<T: Number>(
     options: &Options,
+    network: &Network,
     operands: &[Tensor<T>],
     device: &Device,
 ) -> cutensor::Result<(f64, Vec<T>)> {
     let copies = operands.iter().map(|operand| operand.to_device(device));
-    let copies = copies.collect::<Result<Vec<_>, _>>()?;
-    let operands: Vec<_> = copies.iter().map(|copy| copy as &dyn Operand<T>).collect();
-    let mut result = cutensor::einsum(&options.expression, &operands)?;
+    let operands = copies.collect::<Result<Vec<_>, _>>()?;
+    let plan = network.plan(device)?;
+    let mut result = plan.run(&operands)?;
     device.synchronize()?;
 
     let (begin, mut batch, mut samples) = (Instant::now(), 1_u32, Vec::new());
     while samples.is_empty() || begin.elapsed() < options.seconds {
         let start = Instant::now();
         for _ in 0..batch {
-            cutensor::einsum_into(&options.expression, &operands, &mut result)?;
+            result = plan.run(&operands)?;
         }
         device.synchronize()?;
         match start.elapsed() {

@@ -16,3 +16,10 @@ fn a_shape_that_cannot_run_is_an_error() {
     cutensor("bench ij,jk i=2 j=3").fails_with(&["label k has no extent"]);
     cutensor("bench ij,ij-> ij=100000000").fails_with(&["out of memory"]);
 }
+
+#[test]
+fn a_precision_is_allowed_where_it_applies() {
+    let bench = |rest| cutensor(&format!("bench ij,jk ijk=2 --device cpu --seconds 0 {rest}"));
+    assert_mentions(&bench("--precision tf32x3").exits(0).out, &["\nCPU "]);
+    bench("--precision bf16 --type f64").fails_with(&["does not apply to f64"]);
+}

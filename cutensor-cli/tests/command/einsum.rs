@@ -99,7 +99,7 @@ fn files_of_other_things_are_refused_by_name() {
         ("objects.npy", "not numbers"),
         ("records.npy", "records"),
         ("long-double.npy", "long doubles"),
-        ("archive.npz", "not an array from numpy.save"),
+        ("archive.npz:ball", "no such array, only cube"),
         ("write.py", "not an array from numpy.save"),
         ("absent.npy", "os error 2"),
     ] {
@@ -185,4 +185,10 @@ fn long_work_shows_a_bar_on_a_terminal_only() {
     let mut on_terminal = std::process::Command::new("script");
     on_terminal.args(["-qec", &format!("'{}' {arguments}", crate::run::BINARY), "/dev/null"]);
     assert_mentions(&on_terminal.env("TERM", "xterm").current_dir(&folder).exits(0).out, &["0%"]);
+}
+
+#[test]
+fn a_precision_is_allowed_where_it_applies() {
+    assert_eq!(cutensor("einsum ij,ij f4.npy f4.npy --precision TF32").exits(0).out, "75\n");
+    cutensor("einsum ij,ij f8.npy f8.npy --precision tf32").fails_with(&["does not apply to f64"]);
 }

@@ -32,6 +32,25 @@ fn a_file_and_an_expression_get_the_cheapest_order() {
 }
 
 #[test]
+fn other_programs_files_are_read_as_they_are() {
+    let sizes = json!({"a": 10, "×": 100, "7": 50, "d": 1});
+    let shapes = json!([[10, 100], [100, 50], [50, 1]]);
+    for file in [
+        json!({"inputs": [["a", "×"], ["×", "7"], ["7", "d"]], "output": ["a", "d"], "size_dict": sizes}),
+        json!({"inputs": ["a×", "×7", "7d"], "output": "ad", "size_dict": sizes, "size": 3}),
+        json!({"einsum": {"ixs": [[1, 2], [2, 3], [3, 4]], "iy": [1, 4]},
+               "size": {"1": 10, "2": 100, "3": 50, "4": 1}}),
+        json!({"format_string": "a×,×7,7d->ad", "shapes": shapes, "paths": {"opt_size": []}}),
+        json!({"format_string": "a×, ×7, 7d", "shapes": shapes}),
+        json!({"format_string": "a×,×7,7×a->a", "shapes": [[10, 100], [100, 50], [50, 1, 1]]}),
+    ] {
+        let plan = plan(file.to_string());
+        let expected = (&json!([[1, 2], [0, 1]]), &json!(6000.0));
+        assert_eq!((&plan["path"], &plan["multiply_adds"]), expected, "{file}");
+    }
+}
+
+#[test]
 fn the_text_has_the_steps_the_cost_and_the_peak() {
     let text = cutensor("path ij,jk,kl->il ijk=100 l=1 --type f32").exits(0).out;
     assert_mentions(&text, &["t3 = t1 * t2", "2.000e4 multiply-adds", "peak memory", "in f32"]);
@@ -88,6 +107,7 @@ fn a_network_far_too_large_to_run_gets_a_valid_path() {
 
 #[test]
 fn a_bad_file_is_refused_with_the_cause() {
+    let benchmark = |text, shapes| format!(r#"{{"format_string": "{text}", "shapes": {shapes}}}"#);
     for (contents, cause) in [
         (String::new(), "holds 0 networks"),
         (CHAIN.repeat(2), "holds 2 networks"),
@@ -97,6 +117,11 @@ fn a_bad_file_is_refused_with_the_cause() {
         (CHAIN.replace("[0, 3]", "[0, 9]"), "mode 9 is in the output but in no operand"),
         (CHAIN.replace("[1, 2]", "[1, 2.5]"), "2.5 is neither an integer nor a string"),
         (CHAIN.replace("50", "-50"), "the extent of mode 2 is -50"),
+        (CHAIN.replace("extents", "sizes"), "or cotengra's inputs, output and size_dict"),
+        (benchmark("ab,bc", "[[2, 3]]"), "2 operands, but there are 1 shapes"),
+        (benchmark("ab,bc", "[[2, 3], [3]]"), "operand 1 has rank 1 but 2 labels"),
+        (benchmark("ab,bc", "[[2, 3], [4, 5]]"), "mode b is given the extents 3 and 4"),
+        (benchmark("...b", "[[2, 3]]"), "'.', which is not a label"),
     ] {
         with_file(contents, |command| command.fails_with(&["cannot read a network from", cause]));
     }

@@ -41,6 +41,7 @@ save("records", np.zeros(2, dtype=[("x", "f8")]))
 save("long-double", np.zeros(2, dtype=np.longdouble))
 save("objects", np.array([None]))
 np.savez(HERE / "archive.npz", cube=cube)
+np.savez_compressed(HERE / "compressed.npz", right=np.asfortranarray(cube), left=matrix("i2"))
 
 with (HERE / "products.jsonl").open("w") as products:
     for left in FLOATING:

@@ -1,5 +1,9 @@
 //! `cutensor einsum`.
 
+mod audit;
+mod operands;
+mod output;
+
 use std::io::Write;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
@@ -7,29 +11,32 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use cutensor::prelude::*;
-use cutensor::{Complex32, Complex64, Network, NetworkPlan, NetworkRun, f16};
+use cutensor::{Network, NetworkPlan, NetworkRun};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::arguments::{DeviceName, Search};
-use crate::npy::{self, Input, Stored};
-use crate::number::Type;
-use crate::output_file::OutputFile;
+use crate::arguments::{Arithmetic, DeviceName, Search};
+use crate::number::{Number, Type, with_type};
+use audit::Audit;
+use operands::{Array, Operands};
+use output::Output;
 
 /// Work of this many multiply-adds gets a progress bar.
 const LONG_WORK: f64 = 2e9;
 /// Far longer work is cut into slices, so that even one large product makes the bar move.
 const WORK_PER_SLICE: f64 = 5e10;
 const BAR_POSITIONS: u64 = 1000;
+/// The most files that a message names.
+const MOST_NAMES: usize = 12;
 
 #[derive(clap::Args)]
 pub struct Options {
     /// An expression as numpy.einsum takes it, such as "ij,jk->ik"
     #[arg(allow_hyphen_values = true)]
     expression: String,
-    /// A .npy file for each operand
+    /// A .npy file for each operand, FILE.npz:NAME for one array of an archive, or FILE.npz for all
     #[arg(required = true)]
     operands: Vec<PathBuf>,
-    /// Write the result to this .npy file, and do not print it
+    /// Write the result to this .npy file (- for standard output), and do not print it
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// `cpu` or `cuda:N` [default: a usable GPU, or else the CPU]
@@ -37,58 +44,74 @@ pub struct Options {
     device: Option<DeviceName>,
     #[command(flatten)]
     search: Search,
+    #[command(flatten)]
+    arithmetic: Arithmetic,
 }
 
 pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
-    let inputs: Vec<_> =
-        options.operands.iter().map(|path| Input::open(path)).collect::<Result<_>>()?;
-    let dtypes: Vec<_> = inputs.iter().map(|input| input.dtype).collect();
-    let common = npy::promote(&dtypes);
-    for Input { path, dtype, .. } in inputs.iter().filter(|input| !input.dtype.is_floating()) {
-        let loss = if dtype.bytes == 8 { ", exact up to 2^53" } else { "" };
-        let path = path.display();
-        eprintln!("note: {path} holds {dtype}, which is read as floating point ({common}{loss})");
+    let files = Operands::inspect(&options.operands)?;
+    let dtypes: Vec<_> = files.arrays.iter().map(|array| array.header.dtype).collect();
+    let element = Type::common_to(&dtypes);
+    let integers: Vec<_> =
+        files.arrays.iter().filter(|it| !it.header.dtype.is_floating()).collect();
+    if !integers.is_empty() {
+        let is_wide = integers.iter().any(|array| array.header.dtype.bytes == 8);
+        let loss = if is_wide { ", exact up to 2^53" } else { "" };
+        let held =
+            abridged(integers.iter().map(|it| format!("{} holds {}", it.name, it.header.dtype)));
+        eprintln!("note: {held}, which is read as floating point ({element}{loss})");
     }
-    match common {
-        Type::F16 => evaluate::<f16>(options, inputs, out),
-        Type::Bf16 | Type::F32 => evaluate::<f32>(options, inputs, out),
-        Type::F64 => evaluate::<f64>(options, inputs, out),
-        Type::C64 => evaluate::<Complex32>(options, inputs, out),
-        Type::C128 => evaluate::<Complex64>(options, inputs, out),
-    }
+    with_type!(element, evaluate(options, files, element, out))
 }
 
-fn evaluate<T: Stored>(options: &Options, inputs: Vec<Input>, out: &mut dyn Write) -> Result<()> {
-    let layouts: Vec<_> = inputs.iter().map(|input| input.descriptor.clone()).collect();
+fn evaluate<T: Number>(
+    options: &Options,
+    mut files: Operands,
+    element: Type,
+    out: &mut dyn Write,
+) -> Result<()> {
+    let layouts = files.arrays.iter().map(Array::layout).collect::<Result<Vec<_>, _>>()?;
     let shapes: Vec<_> = layouts.iter().map(TensorDescriptor::extents).collect();
-    let network = Network::einsum(&options.expression, &shapes).with_context(|| list(&inputs))?;
-    let output = options.output.as_deref().map(OutputFile::new).transpose()?;
+    let network =
+        Network::einsum(&options.expression, &shapes).with_context(|| list(&files.arrays))?;
+    let network = options.search.apply(network).precision(options.arithmetic.precision);
+    let output = Output::new(options.output.as_deref())?;
     let device = options.device.map_or_else(|| Ok(Device::best()), DeviceName::open)?;
 
-    let load = |input: Input| Ok(device.from_vec([0], [input.descriptor.len()], input.read()?)?);
-    let data = inputs.into_iter().map(load).collect::<Result<Vec<Tensor<T>>>>()?;
+    let (mut data, mut audit) = (Vec::new(), Audit::new(&files.arrays));
+    files.read::<T>(|elements| {
+        audit.add(&elements);
+        data.push(device.from_vec([0], [elements.values.len()], elements.values)?);
+        Ok(())
+    })?;
     let operands = data.iter().zip(&layouts).map(|(data, layout)| data.view_as(0, layout));
     let operands = operands.collect::<Result<Vec<_>, _>>()?;
     // Only now is the device's free memory, which is the default limit, what the run will find.
-    let plan = plan(options.search.apply(network), &device)?;
+    let plan = plan(network, &device)?;
     let mut result = run_with_progress(&plan, &operands)?;
 
     if device.is_gpu() {
         result = result.to_device(&Device::cpu())?;
     }
-    let array = result.as_ndarray().expect("the result is on the CPU");
-    match output {
-        Some(file) => file.write(|writer| npy::write(array, writer)),
-        None => Ok(writeln!(out, "{array}")?),
+    if let Some(warning) = audit.warning(element, &plan, &operands, &result)? {
+        eprintln!("warning: {warning}");
     }
+    output.write(result.as_ndarray().expect("the result is on the CPU"), out)
 }
 
 /// The library's messages number the operands, and the user knows them by name.
-fn list(inputs: &[Input]) -> String {
-    let name = |Input { path, descriptor, .. }: &Input| {
-        format!("{} {:?}", path.display(), descriptor.extents())
-    };
-    format!("cannot contract {}", inputs.iter().map(name).collect::<Vec<_>>().join(", "))
+fn list(arrays: &[Array]) -> String {
+    let names = arrays.iter().map(|Array { name, header }| format!("{name} {:?}", header.shape));
+    format!("cannot contract {}", abridged(names))
+}
+
+fn abridged(names: impl IntoIterator<Item = String>) -> String {
+    let mut names = names.into_iter();
+    let first = names.by_ref().take(MOST_NAMES).collect::<Vec<_>>().join(", ");
+    match names.count() {
+        0 => first,
+        rest => format!("{first} and {rest} more"),
+    }
 }
 
 fn plan<T: Element>(network: Network, device: &Device) -> Result<NetworkPlan<T>> {

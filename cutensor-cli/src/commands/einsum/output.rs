@@ -1,0 +1,90 @@
+//! Where the result goes.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::{Context, Result, ensure};
+use cutensor::ndarray::ArrayViewD;
+use cutensor_npy::Destination;
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use crate::number::{Number, Shown};
+
+/// The most bytes between two looks at the signals.
+const LONGEST_WRITE: usize = 1 << 24;
+
+pub enum Output {
+    Text,
+    /// A `.npy` file on standard output.
+    Standard,
+    Path(PathBuf, Destination),
+}
+
+impl Output {
+    /// Checks that `path` can be written, so that long work is not done in vain.
+    pub fn new(path: Option<&Path>) -> Result<Self> {
+        let Some(path) = path else { return Ok(Self::Text) };
+        if path == Path::new("-") {
+            ensure!(!io::stdout().is_terminal(), "a .npy file is not for a terminal; leave out -o");
+            return Ok(Self::Standard);
+        }
+        let destination = Destination::new(path).with_context(|| cannot_write(path))?;
+        Ok(Self::Path(path.to_owned(), destination))
+    }
+
+    pub fn write<T: Number>(self, array: ArrayViewD<'_, T>, out: &mut dyn Write) -> Result<()> {
+        match self {
+            Self::Text => Ok(writeln!(out, "{}", array.mapv(Shown))?),
+            Self::Standard => Ok(cutensor_npy::write(array, out)?),
+            Self::Path(path, destination) => {
+                let contents = |sink: &mut dyn Write| cutensor_npy::write(array, sink);
+                match destination {
+                    Destination::Stream(_) => destination.write(contents),
+                    Destination::File { .. } => write_or_clean_up(destination, contents),
+                }
+                .with_context(|| cannot_write(&path))
+            }
+        }
+    }
+}
+
+/// Lets Ctrl-C end the process only after the partial file is removed.
+fn write_or_clean_up(
+    destination: Destination,
+    contents: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let caught = Arc::new(AtomicUsize::new(0));
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_usize(signal, caught.clone(), signal as usize)?;
+    }
+    let outcome = destination.write(|sink| contents(&mut Interruptible { sink, caught: &caught }));
+    match caught.load(Ordering::Relaxed) {
+        0 => outcome,
+        signal => signal_hook::low_level::emulate_default_handler(signal as i32),
+    }
+}
+
+struct Interruptible<'a> {
+    sink: &'a mut dyn Write,
+    /// A signal's number, or 0.
+    caught: &'a AtomicUsize,
+}
+
+impl Write for Interruptible<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self.caught.load(Ordering::Relaxed) {
+            0 => self.sink.write(&bytes[..bytes.len().min(LONGEST_WRITE)]),
+            _ => Err(io::Error::other("interrupted")),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.sink.flush()
+    }
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}
