@@ -1,5 +1,24 @@
 //! What `cutensor doctor` asks of the library. This is no part of the API, and may change.
 
-#[cfg(feature = "cuda")]
-pub use crate::device::cuda::{Driver, DriverFault};
 pub use crate::engine::cpu::instruction_set;
+#[cfg(feature = "cuda")]
+pub use crate::memory::cuda::{Driver, DriverFault};
+use crate::{Device, Engine, Result};
+
+/// The engine and the name of each problem with a known answer that `device` has.
+///
+/// # Errors
+///
+/// If the GPU has failed.
+pub fn trials(device: &Device) -> Result<Vec<(Engine, String)>> {
+    device.trials()
+}
+
+/// Runs one of the [`trials`], and tells what went wrong in it, if anything.
+///
+/// # Errors
+///
+/// If it could not be held, or has left the GPU unusable.
+pub fn hold_trial(device: &Device, engine: Engine, name: &str) -> Result<Option<String>> {
+    device.hold_trial(engine, name)
+}

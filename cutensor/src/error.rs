@@ -1,5 +1,8 @@
 //! The one error type.
 
+use std::io;
+use std::path::PathBuf;
+
 use crate::{Engine, MAX_RANK, Mode};
 
 /// The result of any call that can fail.
@@ -9,6 +12,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 ///
 /// Arguments are checked and memory is allocated before anything is written, so every error but
 /// [`Backend`](Error::Backend) leaves the output as it was.
+///
+/// Any call that computes can fail with [`OutOfMemory`](Error::OutOfMemory),
+/// [`NoEngine`](Error::NoEngine) or [`Backend`](Error::Backend), so a function's own documentation
+/// lists only what its arguments can cause.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message shows what its fields mean")]
@@ -66,7 +73,7 @@ pub enum Error {
     /// No engine of the device can do the work, or the one that was pinned cannot.
     #[error("no engine can run this on {device}: {}", list_reasons(reasons))]
     #[non_exhaustive]
-    NoEngine { device: String, reasons: Vec<(Engine, String)> },
+    NoEngine { device: String, reasons: Vec<(Engine, String)>, status: Option<Status> },
 
     /// The host or the GPU has too little memory.
     #[error("out of memory: could not allocate {bytes} bytes on {device}")]
@@ -102,7 +109,53 @@ pub enum Error {
     /// A call into the CUDA driver or an NVIDIA library failed.
     #[error("{detail}")]
     #[non_exhaustive]
-    Backend { detail: String },
+    Backend { detail: String, status: Option<Status> },
+
+    /// An input that has to be finite holds NaN or an infinity.
+    #[error("{detail}")]
+    #[non_exhaustive]
+    NotFinite { detail: String },
+
+    /// The numbers do not allow the operation, such as solving with a singular matrix.
+    #[error("{detail}")]
+    #[non_exhaustive]
+    Numerical { detail: String },
+
+    /// A file cannot be read or written, or does not hold what it should.
+    #[error("{}: {detail}", path.display())]
+    #[non_exhaustive]
+    File { path: PathBuf, kind: io::ErrorKind, detail: String },
+}
+
+/// The code with which NVIDIA's software turned a call down, as its own header numbers it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Status {
+    /// A `CUresult`.
+    Driver(u32),
+    /// A `cutensorStatus_t`.
+    Cutensor(u32),
+    /// A `cudnnStatus_t`.
+    Cudnn(u32),
+}
+
+impl Error {
+    /// What the driver or a library answered, if that is the cause.
+    pub fn status(&self) -> Option<Status> {
+        match self {
+            Self::Backend { status, .. } | Self::NoEngine { status, .. } => *status,
+            _ => None,
+        }
+    }
+
+    /// A failure of a driver or a library that came with no status.
+    pub(crate) fn backend(detail: String) -> Self {
+        Self::Backend { detail, status: None }
+    }
+
+    pub(crate) fn file(path: impl Into<PathBuf>, cause: &io::Error) -> Self {
+        Self::File { path: path.into(), kind: cause.kind(), detail: cause.to_string() }
+    }
 }
 
 pub(crate) fn list_reasons(reasons: &[(Engine, String)]) -> String {

@@ -39,21 +39,34 @@ use cudarc::driver::{
 };
 use num_complex::Complex;
 
-use crate::device::cuda::{Loan, Owner, Queue, refuse_per_thread_stream, refuse_while_recording};
-use crate::tensor::{Address, Backing, Place, Slot, safety};
+use crate::memory::cuda::{RawStream, refuse_per_thread_stream};
+use crate::memory::{Address, Loan, Owner, StreamHandle};
+use crate::operand::{Slot, safety};
+use crate::runtime::{Backing, Place, refuse_while_recording};
 use crate::{AsView, AsViewMut, Device, Element, Error, Result, TensorDescriptor, View, ViewMut};
 
 /// A device that queues its work on the caller's `stream`.
+///
+/// # Errors
+///
+/// [`Error::Unavailable`] if no engine can use its GPU, and [`Error::Unsupported`] for the per-
+/// thread stream.
 pub fn adopt_stream(stream: Arc<CudaStream>) -> Result<Device> {
-    Queue::adopt(stream).map(Device::on_queue)
+    Device::adopt(stream)
 }
 
 /// The stream of a GPU device, on which to queue other work in order with it.
 ///
-/// Plans that were made beforehand can run while the caller captures this stream. Unlike one from
-/// [`Device::capture`], such a graph keeps nothing alive: keep the device, the plans and the tensors.
+/// Plans that were made beforehand can run while the caller captures this stream.
+///
+/// # Safety
+///
+/// This function is safe, but cudarc's `begin_capture` and `CudaGraph::launch` are marked safe and
+/// are not: such a graph holds bare addresses. Launching it after dropping the device, a plan or a
+/// tensor that it uses, or after the [cache](crate::cache) has dropped the plan of a call without
+/// one, is a use after free. [`Device::capture`] keeps all of those alive.
 pub fn stream(device: &Device) -> Option<&Arc<CudaStream>> {
-    device.queue().map(|queue| &queue.stream.0)
+    device.cuda_stream()?.shared.as_ref()
 }
 
 mod sealed {
@@ -69,6 +82,12 @@ impl<T> sealed::Buffer for CudaView<'_, T> {}
 impl<T> sealed::Buffer for CudaViewMut<'_, T> {}
 
 /// Views `buffer` through `descriptor`, whose lowest address is the buffer's start.
+///
+/// # Errors
+///
+/// [`Error::DeviceMismatch`] unless the buffer is in the context of `device`, [`Error::Layout`] if
+/// the descriptor reaches outside it or it is misaligned, and [`Error::Unsupported`] for a buffer
+/// of the per-thread stream.
 pub fn view<'a, T: Element>(
     device: &'a Device,
     buffer: &'a impl Buffer<T>,
@@ -78,6 +97,10 @@ pub fn view<'a, T: Element>(
 }
 
 /// As [`view`], for writing.
+///
+/// # Errors
+///
+/// As for [`view`], and [`Error::Layout`] if the layout may overlap itself.
 pub fn view_mut<'a, T: Element>(
     device: &'a Device,
     buffer: &'a mut (impl Buffer<T> + DevicePtrMut<T>),
@@ -87,6 +110,10 @@ pub fn view_mut<'a, T: Element>(
 }
 
 /// As [`view`], for real and imaginary parts in turn, since cudarc holds no complex type.
+///
+/// # Errors
+///
+/// As for [`view`].
 pub fn complex_view<'a, R>(
     device: &'a Device,
     buffer: &'a impl Buffer<R>,
@@ -99,6 +126,10 @@ where
 }
 
 /// As [`complex_view`], for writing.
+///
+/// # Errors
+///
+/// As for [`view_mut`].
 pub fn complex_view_mut<'a, R>(
     device: &'a Device,
     buffer: &'a mut (impl Buffer<R> + DevicePtrMut<R>),
@@ -112,6 +143,11 @@ where
 
 /// Views the `len` elements at `pointer` through `descriptor`.
 ///
+/// # Errors
+///
+/// [`Error::DeviceMismatch`] on the CPU, and [`Error::Layout`] if the descriptor reaches beyond
+/// `len` or the pointer is misaligned.
+///
 /// # Safety
 ///
 /// They are initialised memory of the device's context. Nothing writes or frees them while the view
@@ -123,11 +159,15 @@ pub unsafe fn view_from_raw<'a, T: Element>(
     len: usize,
     descriptor: &TensorDescriptor,
 ) -> Result<View<'a, T>> {
-    queue_of(device)?;
+    stream_of(device)?;
     View::over(Place::on(device, Address::from_device(pointer)), len, descriptor)
 }
 
 /// As [`view_from_raw`], for writing.
+///
+/// # Errors
+///
+/// As for [`view_from_raw`], and [`Error::Layout`] if the layout may overlap itself.
 ///
 /// # Safety
 ///
@@ -138,7 +178,7 @@ pub unsafe fn view_mut_from_raw<'a, T: Element>(
     len: usize,
     descriptor: &TensorDescriptor,
 ) -> Result<ViewMut<'a, T>> {
-    queue_of(device)?;
+    stream_of(device)?;
     ViewMut::over(Place::on(device, Address::from_device(pointer)), len, descriptor)
 }
 
@@ -160,11 +200,20 @@ impl DevicePointer<'_> {
 }
 
 /// Lends `tensor` to other CUDA code for reading.
+///
+/// # Errors
+///
+/// [`Error::DeviceMismatch`] on the CPU. [`Error::Unsupported`] for a placeholder or a conjugated
+/// view, and inside [`Device::capture`].
 pub fn device_ptr<T: Element>(tensor: &impl AsView<T>) -> Result<DevicePointer<'_>> {
     lend(tensor.slot())
 }
 
 /// Lends `tensor` to other CUDA code for reading and writing.
+///
+/// # Errors
+///
+/// As for [`device_ptr`].
 pub fn device_ptr_mut<T: Element>(tensor: &mut impl AsViewMut<T>) -> Result<DevicePointer<'_>> {
     lend(tensor.slot_mut().0)
 }
@@ -177,13 +226,14 @@ fn lend(Slot { descriptor, conjugate, place, .. }: Slot<'_>) -> Result<DevicePoi
         let detail = format!("{name} is a conjugated view, which a pointer cannot show; copy it");
         return Err(Error::Unsupported { detail });
     }
-    let loan = queue_of(place.device)?.borrow(place)?;
+    stream_of(place.device)?;
+    let loan = place.lend_to(place.device)?;
     Ok(DevicePointer { pointer: place.address.device(), _loan: loan })
 }
 
-fn queue_of(device: &Device) -> Result<&Queue> {
+fn stream_of(device: &Device) -> Result<&Arc<RawStream>> {
     let detail = || "GPU memory needs a GPU device, and this is the CPU".to_owned();
-    device.queue().ok_or_else(|| Error::DeviceMismatch { detail: detail() })
+    device.cuda_stream().ok_or_else(|| Error::DeviceMismatch { detail: detail() })
 }
 
 fn borrow<'a, T>(device: &'a Device, buffer: &impl Buffer<T>) -> Result<Place<'a>> {
@@ -205,15 +255,17 @@ fn foreign_place<'a>(
     (pointer, mut guard): (CUdeviceptr, SyncOnDrop<'_>),
 ) -> Result<Place<'a>> {
     let event = match &mut guard {
-        SyncOnDrop::Record(target) => target.take().map(|(event, _)| event.cu_event()),
+        SyncOnDrop::Record(target) => {
+            target.take().map(|(event, _)| Address::from_host(event.cu_event()))
+        }
         SyncOnDrop::Sync(_) => None,
     };
     refuse_per_thread_stream(stream, "view a buffer of")?;
-    if queue_of(device)?.gpu.hardware.context != *stream.context() {
+    if stream_of(device)?.context != *stream.context() {
         let ordinal = stream.context().ordinal();
         let detail = format!("the buffer is in a context on cuda:{ordinal}, not that of {device}");
         return Err(Error::DeviceMismatch { detail });
     }
-    let backing = Backing::Foreign(Owner::stream(stream).tracked_by(event));
+    let backing = Backing::Foreign(Owner { stream: StreamHandle::of(stream.cu_stream()), event });
     Ok(Place { address: Address::from_device(pointer), device, backing })
 }

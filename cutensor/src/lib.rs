@@ -30,19 +30,30 @@
 //! The same program builds and runs with or without CUDA. On a GPU the work goes to an [`Engine`]:
 //! NVIDIA's cuTENSOR if it is installed, or this crate's own kernels.
 
-mod device;
+#![cfg_attr(
+    not(feature = "cudnn"),
+    allow(dead_code, reason = "some of it serves GPU engines alone")
+)]
+
 #[doc(hidden)]
 pub mod diagnosis;
+mod dispatch;
 mod einsum;
 mod engine;
 mod error;
 #[cfg(feature = "cuda")]
 pub mod interop;
+mod layout;
+mod lower;
+mod memory;
 mod network;
-mod operator;
+mod notation;
+mod operand;
 mod ops;
 mod options;
 mod problem;
+mod program;
+mod runtime;
 mod tensor;
 
 pub use half::{self, bf16, f16};
@@ -51,23 +62,42 @@ pub use mpi;
 pub use ndarray;
 pub use num_complex::{self, Complex32, Complex64};
 
-pub use device::Device;
-#[cfg(feature = "cuda")]
-pub use device::cuda::Graph;
+pub use cutensor_core::{Binary, Precision, Reduce, Unary};
 pub use einsum::{einsum, einsum_into};
-pub use error::{Error, Result};
+pub use error::{Error, Result, Status};
+pub use layout::{IntoModes, MAX_RANK, Mode, TensorDescriptor};
 pub use network::{Network, NetworkPlan, NetworkRun, Progress, Step};
-pub use operator::{Binary, Reduce, Unary};
 pub use ops::{
     Contraction, Convolution, ConvolutionPlan, Elementwise, ElementwisePlan, Permutation,
     PermutationPlan, Plan, Reduction, ReductionPlan, Term, contract, convolve, elementwise, gemm,
     permute, reduce,
 };
-pub use options::{Algorithm, Engine, Precision, WorkspacePreference};
+pub use options::{Algorithm, Engine, WorkspacePreference};
+pub use runtime::Device;
+#[cfg(feature = "cuda")]
+pub use runtime::Graph;
 pub use tensor::{
-    AsView, AsViewMut, At, Contractible, Element, IntoModes, IntoScalar, MAX_RANK, Mode, Operand,
-    OperandMut, Tensor, TensorDescriptor, View, ViewMut,
+    AsView, AsViewMut, At, Contractible, Element, IntoScalar, Operand, OperandMut, Tensor, View,
+    ViewMut,
 };
+
+/// What the library keeps between calls: the plans of all devices, and the autotuner's results.
+///
+/// ```
+/// use cutensor::cache;
+///
+/// cache::set_limit(16 << 20);
+/// let x = ndarray::arr1(&[1.0, 2.0]);
+/// cutensor::einsum("i,i", &[&x, &x])?;
+/// assert!((1..=cache::limit()).contains(&cache::bytes()));
+/// cache::clear();
+/// assert_eq!(cache::bytes(), 0);
+/// # Ok::<(), cutensor::Error>(())
+/// ```
+pub mod cache {
+    pub use crate::runtime::cache::{bytes, clear, limit, set_limit};
+    pub use crate::runtime::tunings::{clear_tunings, load_tunings, save_tunings};
+}
 
 /// The types and traits that most programs need.
 pub mod prelude {

@@ -1,16 +1,13 @@
 //! NumPy's einsum, as a front end to networks.
 
-mod parse;
-mod resolve;
-
 use std::sync::{Arc, LazyLock};
 
-pub(crate) use resolve::resolve;
-
-use crate::device::Cache;
-use crate::network::{Order, Program, Slicing, raw_views};
-use crate::tensor::{ElementType, RawView, SlotMut};
-use crate::{Element, Operand, OperandMut, Result, Tensor};
+use crate::dispatch::{ONE, ZERO};
+use crate::network::{Dataflow, Graph, Order, Slicing, raw_views};
+use crate::operand::{RawView, SlotMut};
+use crate::problem::ElementType;
+use crate::runtime::Cache;
+use crate::{Element, Operand, OperandMut, Precision, Result, Tensor, notation};
 
 /// Evaluates an expression in Einstein notation, with the grammar and meaning of `numpy.einsum`.
 ///
@@ -37,7 +34,7 @@ use crate::{Element, Operand, OperandMut, Result, Tensor};
 /// `isize::MAX` bytes. That is checked before any work starts.
 pub fn einsum<T: Element>(expression: &str, operands: &[&dyn Operand<T>]) -> Result<Tensor<T>> {
     let operands = raw_views(operands);
-    compile(expression, &operands, T::TYPE)?.run(&operands).map(Tensor::new)
+    compile(expression, &operands, T::TYPE)?.run(&operands, Precision::Full, ONE).map(Tensor::new)
 }
 
 /// As [`einsum`], but overwrites `output`, which has the result's shape and may have any strides.
@@ -57,20 +54,23 @@ pub fn einsum_into<T: Element>(
     output: &mut dyn OperandMut<T>,
 ) -> Result<()> {
     let operands = raw_views(operands);
-    let program = compile(expression, &operands, T::TYPE)?;
-    program.run_into(&operands, SlotMut(output.positional_mut().raw.slot()))
+    let dataflow = compile(expression, &operands, T::TYPE)?;
+    dataflow.run_into(
+        &operands,
+        Precision::Full,
+        [ONE, ZERO],
+        SlotMut(output.positional_mut().raw.slot()),
+    )
 }
 
-fn compile(text: &str, operands: &[RawView<'_>], element: ElementType) -> Result<Arc<Program>> {
-    /// The expression, each operand's rank followed by its extents, and the element type. A program
-    /// holds no kernel, so it serves every device and all strides.
-    type Key = (String, Vec<usize>, ElementType);
-    static PROGRAMS: LazyLock<Cache<Key, Program>> = LazyLock::new(Cache::new);
+fn compile(text: &str, operands: &[RawView<'_>], element: ElementType) -> Result<Arc<Dataflow>> {
+    /// A dataflow holds no kernel, so it serves every device and all strides.
+    static DATAFLOWS: LazyLock<Cache<Dataflow>> = LazyLock::new(Cache::new);
 
-    let shapes = || operands.iter().map(|operand| operand.descriptor.extents());
-    let sizes = shapes().flat_map(|shape| [shape.len()].into_iter().chain(shape.iter().copied()));
-    PROGRAMS.get_or_make(&(text.to_owned(), sizes.collect(), element), || {
-        let graph = Arc::new(resolve(text, &shapes().collect::<Vec<_>>())?);
-        Program::new(&graph, &Order::quick(&graph)?, &Slicing::none(&graph), element, &[])
+    let shapes: Vec<_> = operands.iter().map(|operand| operand.descriptor.extents()).collect();
+    DATAFLOWS.get_or_make((text, &shapes, element), || {
+        let (inputs, output) = notation::resolve(text, &shapes)?;
+        let graph = Arc::new(Graph::new(inputs, output));
+        Dataflow::new(&graph, &Order::quick(&graph)?, &Slicing::none(&graph), element, &[])
     })
 }

@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use super::order::{self, Budget};
 use super::slicer::Slicer;
-use super::{Graph, NetworkPlan, Order, Program, Slicing};
-use crate::tensor::ElementType;
-use crate::{Device, Element, Error, IntoModes, Mode, Precision, Result, TensorDescriptor, einsum};
+use super::{Dataflow, Graph, NetworkPlan, Order, Slicing};
+use crate::problem::ElementType;
+use crate::{
+    Device, Element, Error, IntoModes, Mode, Precision, Result, TensorDescriptor, notation,
+};
 
 /// Many tensors to contract, with options for planning that. It holds no data.
 ///
@@ -69,7 +71,8 @@ impl Network {
     /// The network that an [`einsum`](crate::einsum()) expression makes of operands of these shapes.
     pub fn einsum(expression: &str, shapes: &[impl AsRef<[usize]>]) -> Result<Self> {
         let shapes: Vec<_> = shapes.iter().map(AsRef::as_ref).collect();
-        einsum::resolve(expression, &shapes).map(Self::of)
+        let (inputs, output) = notation::resolve(expression, &shapes)?;
+        Ok(Self::of(Graph::new(inputs, output)))
     }
 
     fn of(graph: Graph) -> Self {
@@ -155,7 +158,7 @@ impl Network {
 
     /// The memory limit for one of the `users` that share `device`.
     pub(super) fn limit_on(&self, device: &Device, users: usize) -> Result<usize> {
-        self.memory_limit.map_or_else(|| Ok(device.free_memory()? / 4 * 3 / users), Ok)
+        self.memory_limit.map_or_else(|| Ok(device.stream().free_memory()? / 4 * 3 / users), Ok)
     }
 
     pub(super) fn decide(&self, element: ElementType, limit: usize) -> Result<Strategy> {
@@ -165,7 +168,7 @@ impl Network {
             None => order::search(&self.graph, self.budget, self.seed)?,
         };
         let compile = |order: &Order, slicing: &Slicing| {
-            Program::new(&self.graph, order, slicing, element, &self.differentiated)
+            Dataflow::new(&self.graph, order, slicing, element, &self.differentiated)
         };
         let mut slicer = Slicer::new(&self.graph, &compile, order)?;
         let unsliced_cost = slicer.cost();

@@ -1,11 +1,13 @@
 //! One run of a plan, with its slices dealt out to devices and ranks.
 
-use super::program::{Instruction, Program};
+use std::ops::Range;
+
+use super::dataflow::Dataflow;
+use super::lowering::Manner;
 use super::progress::{Callback, Reporter};
-use super::slicing::Slice;
 use super::worker::Worker;
-use crate::ops::Call;
-use crate::tensor::{RawTensor, RawView, SlotMut, transfer};
+use crate::dispatch::{ONE, transfer};
+use crate::operand::{RawTensor, RawView};
 use crate::{Device, Precision, Result};
 
 /// The processes that share a run.
@@ -37,13 +39,13 @@ impl Team for Alone {
 }
 
 pub(super) struct Job<'a> {
-    pub program: &'a Program,
+    pub dataflow: &'a Dataflow,
     /// Where the inputs are, and the outputs go.
     pub home: &'a Device,
     /// Where the slices run. There is at least one.
     pub devices: &'a [Device],
     pub precision: Precision,
-    /// The most GPU scratch memory that a step may use.
+    /// The most scratch memory that a step may use.
     pub workspace_limit: usize,
     pub progress: Option<Callback<'a>>,
 }
@@ -51,8 +53,8 @@ pub(super) struct Job<'a> {
 impl Job<'_> {
     /// Returns the result, and then the gradients.
     pub fn run(mut self, inputs: &[RawView<'_>], team: &dyn Team) -> Result<Vec<RawTensor>> {
-        let Self { program, home, .. } = self;
-        program.check(inputs, home, "the plan")?;
+        let Self { dataflow, home, .. } = self;
+        dataflow.check(inputs, home, "the plan")?;
         let busy = self.own_slices(team).take(self.devices.len()).count();
         self.devices = &self.devices[..busy.max(1)];
         let devices = self.devices;
@@ -62,63 +64,75 @@ impl Job<'_> {
             elsewhere.map(|input| transfer::duplicate(input.slot(), device)).collect()
         });
         let copies: Vec<Vec<_>> = copies.collect::<Result<_>>()?;
-        let shares = devices.iter().map(|device| program.allocate_outputs(device, busy == 0));
+        let shares = devices.iter().map(|device| dataflow.allocate_outputs(device, busy == 0));
         let mut shares: Vec<_> = shares.collect::<Result<_>>()?;
 
-        let handles: Vec<_> =
-            devices.iter().map(|device| device.capping_workspace(self.workspace_limit)).collect();
-        let workers =
-            handles.iter().zip(&copies).zip(&mut shares).map(|((device, copies), own)| {
-                let inputs: Vec<_> = match copies.is_empty() {
-                    true => inputs.iter().map(RawView::slot).collect(),
-                    false => copies.iter().map(RawTensor::slot).collect(),
-                };
-                Worker::new(
-                    program,
-                    device,
-                    &inputs,
-                    own.iter_mut().map(RawTensor::slot_mut).collect(),
-                )
-            });
+        let arenas = devices.iter().map(|device| dataflow.allocate_arena(device));
+        let arenas: Vec<_> = arenas.collect::<Result<_>>()?;
+        let capped = |device: &Device| {
+            device.with_workspace_limit(device.workspace_limit().min(self.workspace_limit))
+        };
+        let handles: Vec<_> = devices.iter().map(capped).collect();
+
+        let manner = Manner { precision: self.precision, adds: dataflow.accumulates };
+        let workers = shares.iter_mut().enumerate().map(|(number, own)| {
+            let inputs: Vec<_> = match copies[number].is_empty() {
+                true => inputs.iter().map(RawView::slot).collect(),
+                false => copies[number].iter().map(RawTensor::slot).collect(),
+            };
+            let outputs = own.iter_mut().map(RawTensor::slot_mut);
+            Worker::new(
+                dataflow,
+                &handles[number],
+                manner,
+                inputs,
+                outputs,
+                arenas[number].as_ref(),
+            )
+        });
         self.work(workers.collect::<Result<_>>()?, team)?;
+        drop(arenas);
 
         let mut outputs = self.gather(shares)?;
         outputs.iter_mut().try_for_each(|output| team.add_up(output))?;
-        outputs.into_iter().map(|output| program.round(output)).collect()
+        outputs.into_iter().map(|output| dataflow.round(output)).collect()
     }
 
     /// Slices are dealt in turn to the ranks, and by each to its devices, so that a given team
     /// always adds the same numbers in the same order.
     fn own_slices(&self, team: &dyn Team) -> impl Iterator<Item = u64> + use<> {
         let (rank, ranks) = team.place();
-        (rank..self.program.slices()).step_by(ranks as usize)
+        (rank..self.dataflow.slices()).step_by(ranks as usize)
     }
 
     fn work(&mut self, mut workers: Vec<Worker<'_>>, team: &dyn Team) -> Result<()> {
-        let Self { program, devices, precision, .. } = *self;
-        let slices = program.slices();
+        let Self { dataflow, devices, .. } = *self;
+        let slices = dataflow.slices();
         let mut own = self.own_slices(team);
-        let mut reporter = Reporter::new(program, devices, self.progress.take());
+        let mut reporter = Reporter::new(dataflow, devices, self.progress.take());
+        let costs: Vec<_> = dataflow.assignments().map(|assignment| assignment.cost).collect();
         // Step by step on all devices at once, so that no GPU waits for another's queue to drain.
-        let mut run = |instructions: &[Instruction], round: &[Slice], reporter: &mut Reporter| {
-            instructions.iter().try_for_each(|instruction| {
-                for (worker, slice) in workers.iter_mut().zip(round) {
-                    worker.execute(instruction, slice, precision)?;
-                }
-                reporter.after_step(instruction.cost)
+        let run = |workers: &mut [Worker], mut steps: Range<usize>, reporter: &mut Reporter| {
+            steps.try_for_each(|step| {
+                workers.iter_mut().try_for_each(|worker| worker.run(step..step + 1, [ONE; 2]))?;
+                reporter.after_step(costs[step])
             })
         };
 
-        run(&program.setup, &vec![Slice::new(); devices.len()], &mut reporter)?;
+        let slice = |number| dataflow.slicing.slice(&dataflow.graph, number);
+        workers.iter_mut().try_for_each(|worker| worker.enter(&slice(0)))?;
+        run(&mut workers, 0..dataflow.setup.len(), &mut reporter)?;
         let (mut done_here, mut done) = (0, 0);
         while done < slices {
-            let numbers = own.by_ref().take(devices.len());
-            let round: Vec<_> =
-                numbers.map(|number| program.slicing.slice(&program.graph, number)).collect();
-            if !round.is_empty() {
-                run(&program.per_slice, &round, &mut reporter)?;
+            let mut busy = 0;
+            for (worker, number) in workers.iter_mut().zip(&mut own) {
+                worker.enter(&slice(number))?;
+                busy += 1;
             }
-            done_here += round.len() as u64;
+            if busy > 0 {
+                run(&mut workers[..busy], dataflow.setup.len()..costs.len(), &mut reporter)?;
+            }
+            done_here += busy as u64;
             done = team.meet(done_here)?;
             reporter.after_slices(done)?;
         }
@@ -136,10 +150,7 @@ impl Job<'_> {
                 totals.push(share);
                 continue;
             };
-            // The modes of a gradient may be repeated, so the axes go by position.
-            let axes = share.slot().descriptor.positional();
-            let total = SlotMut(total.slot().described_by(&axes));
-            Call::copy(share.slot().described_by(&axes)).adding().run(total)?;
+            transfer::add(share.slot(), ONE, total.slot_mut())?;
         }
         Ok(totals)
     }

@@ -1,15 +1,16 @@
 //! Tensor networks.
 //!
-//! A [`Graph`] gets an [`Order`] and a [`Slicing`], which compile to a [`Program`] for workers to
-//! run. Einsum takes the same road, with a quick order and one slice.
+//! A [`Graph`] gets an [`Order`] and a [`Slicing`], which make a [`Dataflow`]. A worker lowers
+//! that to a program for its operands, and runs it. Einsum takes the same road, with a quick order and one slice.
 
 mod builder;
+mod dataflow;
 mod evaluate;
 mod graph;
 mod job;
+mod lowering;
 mod order;
 mod plan;
-mod program;
 mod progress;
 #[cfg(feature = "mpi")]
 mod ranks;
@@ -23,8 +24,8 @@ pub use plan::{NetworkPlan, Step};
 pub use progress::Progress;
 pub use run::NetworkRun;
 
+pub(crate) use dataflow::Dataflow;
 pub(crate) use evaluate::raw_views;
 pub(crate) use graph::Graph;
 pub(crate) use order::Order;
-pub(crate) use program::Program;
 pub(crate) use slicing::Slicing;

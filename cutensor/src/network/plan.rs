@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::builder::Strategy;
 use super::order::Tree;
-use super::{Network, NetworkRun, Program};
-use crate::tensor::ElementType;
+use super::{Dataflow, Network, NetworkRun};
+use crate::problem::ElementType;
 use crate::{Device, Element, Mode, Operand, Precision, Result, Tensor};
 
 /// A network with its order and its slicing, to run on any data of the planned shapes.
@@ -41,8 +41,8 @@ pub(super) struct RawNetworkPlan {
     pub precision: Precision,
     pub strategy: Strategy,
     steps: Vec<Step>,
-    pub value: Program,
-    pub with_gradients: Option<Program>,
+    pub value: Dataflow,
+    pub with_gradients: Option<Dataflow>,
 }
 
 impl RawNetworkPlan {
@@ -55,7 +55,7 @@ impl RawNetworkPlan {
     ) -> Result<Self> {
         let Network { graph, differentiated, .. } = network;
         let Strategy { order, slicing, .. } = &strategy;
-        let compile = |operands| Program::new(graph, order, slicing, element, operands);
+        let compile = |operands| Dataflow::new(graph, order, slicing, element, operands);
         let tree = Tree::new(graph, &slicing.blocks, order)?;
         let steps = tree.nodes[tree.leaves..].iter().map(|node| Step {
             inputs: node.children,
@@ -76,7 +76,7 @@ impl RawNetworkPlan {
         })
     }
 
-    fn fullest(&self) -> &Program {
+    fn fullest(&self) -> &Dataflow {
         self.with_gradients.as_ref().unwrap_or(&self.value)
     }
 }
@@ -130,7 +130,7 @@ impl<T: Element> NetworkPlan<T> {
 
     /// Each sliced mode, with the number of pieces into which it is cut.
     pub fn sliced_modes(&self) -> Vec<(Mode, usize)> {
-        let Program { graph, slicing, .. } = &self.raw.value;
+        let Dataflow { graph, slicing, .. } = &self.raw.value;
         slicing.pieces(graph).map(|(edge, pieces)| (graph.modes[edge], pieces)).collect()
     }
 

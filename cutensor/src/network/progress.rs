@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use super::program::{Instruction, Program};
+use super::dataflow::{Assignment, Dataflow};
 use crate::{Device, Error, Result};
 
 /// How far a run has come, on all its devices and ranks.
@@ -34,15 +34,15 @@ pub(super) struct Reporter<'a> {
 }
 
 impl<'a> Reporter<'a> {
-    pub fn new(program: &Program, devices: &'a [Device], callback: Option<Callback<'a>>) -> Self {
-        let work = |steps: &[Instruction]| steps.iter().map(|step| step.cost).sum::<f64>();
+    pub fn new(dataflow: &Dataflow, devices: &'a [Device], callback: Option<Callback<'a>>) -> Self {
+        let work = |steps: &[Assignment]| steps.iter().map(|step| step.cost).sum::<f64>();
         Self {
             callback,
             devices,
-            slices: program.slices(),
+            slices: dataflow.slices(),
             slices_done: 0,
-            setup_work: work(&program.setup),
-            slice_work: work(&program.per_slice).max(1.0),
+            setup_work: work(&dataflow.setup),
+            slice_work: work(&dataflow.per_slice).max(1.0),
             work_done: 0.0,
             work_reported: 0.0,
         }

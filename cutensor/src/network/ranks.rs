@@ -14,7 +14,9 @@ use mpi::traits::{Communicator, CommunicatorCollectives, Equivalence, Root};
 use super::builder::Strategy;
 use super::job::Team;
 use super::{Network, NetworkPlan, NetworkRun, Order, Slicing};
-use crate::tensor::{ElementType, RawTensor, transfer};
+use crate::dispatch::transfer;
+use crate::operand::RawTensor;
+use crate::problem::ElementType;
 use crate::{Device, Element, Error, Result};
 
 /// The numbers in one message of a sum. MPI counts them in 32 bits.

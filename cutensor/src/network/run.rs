@@ -7,8 +7,8 @@ use std::ops::ControlFlow;
 use super::job::{Alone, Job, Team};
 use super::plan::RawNetworkPlan;
 use super::progress::Callback;
-use super::{NetworkPlan, Program, Progress, raw_views};
-use crate::tensor::{RawTensor, RawView};
+use super::{Dataflow, NetworkPlan, Progress, raw_views};
+use crate::operand::{RawTensor, RawView};
 use crate::{Device, Element, Error, Operand, Result, Tensor};
 
 /// A run of a [`NetworkPlan`] with options: progress, more devices, MPI ranks and gradients.
@@ -114,8 +114,8 @@ impl RawRun<'_> {
         #[cfg(feature = "mpi")]
         if let Some(communicator) = self.communicator {
             return super::ranks::Ranks::together(communicator, |ranks| {
-                let Program { graph, slicing, element, differentiated, .. } =
-                    self.program(cotangent.is_some())?;
+                let Dataflow { graph, slicing, element, differentiated, .. } =
+                    self.dataflow(cotangent.is_some())?;
                 let order = &self.plan.strategy.order;
                 ranks.require_same("plan", (graph, order, slicing, element, differentiated))?;
                 self.run_in(ranks, cotangent)
@@ -125,9 +125,9 @@ impl RawRun<'_> {
     }
 
     fn run_in(self, team: &dyn Team, cotangent: Option<RawView<'_>>) -> Result<Vec<RawTensor>> {
-        let program = self.program(cotangent.is_some())?;
+        let dataflow = self.dataflow(cotangent.is_some())?;
         let Self { plan, operands, devices, progress, .. } = self;
-        let (given, planned) = (operands.len(), program.graph.inputs.len());
+        let (given, planned) = (operands.len(), dataflow.graph.inputs.len());
         if given != planned {
             let detail = format!("there are {given} of them, not {planned}");
             return Err(Error::PlanMismatch { detail });
@@ -136,16 +136,16 @@ impl RawRun<'_> {
             return Err(Error::Unsupported { detail: "a run needs a device".to_owned() });
         }
         // A power of two, so that plans with similar limits share kernels.
-        let spare = plan.limit.saturating_sub(program.tensor_bytes());
+        let spare = plan.limit.saturating_sub(dataflow.tensor_bytes());
         let workspace_limit = spare.checked_ilog2().map_or(0, |bits| 1 << bits);
         let RawNetworkPlan { device: ref home, precision, .. } = *plan;
         let inputs: Vec<_> = operands.into_iter().chain(cotangent).collect();
-        Job { program, home, devices, precision, workspace_limit, progress }.run(&inputs, team)
+        Job { dataflow, home, devices, precision, workspace_limit, progress }.run(&inputs, team)
     }
 }
 
 impl<'a> RawRun<'a> {
-    fn program(&self, with_gradients: bool) -> Result<&'a Program> {
+    fn dataflow(&self, with_gradients: bool) -> Result<&'a Dataflow> {
         if !with_gradients {
             return Ok(&self.plan.value);
         }

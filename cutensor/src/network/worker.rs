@@ -1,118 +1,122 @@
-//! Running a program's instructions on one device.
+//! Running a dataflow on one device.
 
-use std::borrow::Cow;
-use std::ops::Bound;
+use std::ops::Range;
+use std::sync::Arc;
 
-use smallvec::SmallVec;
+use num_complex::Complex64;
 
-use super::graph::Term;
-use super::program::{Home, Instruction, Operation, Program, Value};
+use super::dataflow::Dataflow;
+use super::graph::Edge;
+use super::lowering::{Manner, by_edge};
 use super::slicing::Slice;
-use crate::device::Buffer;
-use crate::ops::Call;
-use crate::tensor::{Backing, Place, RawView, Slot, SlotMut};
-use crate::{Device, Mode, Precision, Reduce, Result, TensorDescriptor};
+use crate::memory::{Address, Buffer};
+use crate::operand::{Slot, SlotMut};
+use crate::options::Options;
+use crate::runtime::{Executable, Place, Run};
+use crate::{Device, Result};
 
-/// A program with memory behind each of its values.
+/// A dataflow with memory behind each of its values, at one of its slices.
 pub(super) struct Worker<'a> {
-    program: &'a Program,
-    /// By value, with edges for modes. Inputs and outputs are whole, not sliced.
-    views: Vec<RawView<'a>>,
-    arena: Option<Buffer>,
+    dataflow: &'a Dataflow,
+    device: &'a Device,
+    manner: Manner,
+    /// The inputs and then the outputs, whole.
+    externals: Vec<Slot<'a>>,
+    /// The program's operands, in the present slice.
+    places: Vec<Place<'a>>,
+    /// What holds of each place in every slice.
+    alignments: Vec<usize>,
+    cuts: Vec<Cut>,
+    /// For slices of the present one's shape.
+    compiled: Option<(ShortBlocks, Arc<Executable>)>,
+}
+
+/// The sliced edges whose block is short in a slice, each with its length.
+type ShortBlocks = Vec<(Edge, usize)>;
+
+/// An external's axis along a sliced edge.
+struct Cut {
+    operand: usize,
+    /// The edge's position in a [`Slice`].
+    position: usize,
+    /// In bytes.
+    stride: isize,
 }
 
 impl<'a> Worker<'a> {
-    /// Allocates all that the program needs on `device`.
-    ///
-    /// `inputs` and `outputs` have the shapes and types that the program gives them. They are on that
-    /// device, and the outputs on its very stream.
+    /// `inputs` and `outputs` have the shapes and types that the dataflow gives them, and data on
+    /// `device`. So has its [`arena`](Dataflow::allocate_arena), which nothing else uses.
     pub fn new(
-        program: &'a Program,
+        dataflow: &'a Dataflow,
         device: &'a Device,
-        inputs: &[Slot<'a>],
-        outputs: Vec<SlotMut<'a>>,
+        manner: Manner,
+        inputs: impl IntoIterator<Item = Slot<'a>>,
+        outputs: impl IntoIterator<Item = SlotMut<'a>>,
+        arena: Option<&'a Buffer>,
     ) -> Result<Self> {
-        let size = program.arena_bytes;
-        let arena = (size > 0).then(|| device.allocate(size)).transpose()?;
-        let start = arena.as_ref().map(|arena| Place::on(device, arena.address()));
-        let view = |value: &Value| match value.home {
-            Home::Input(input) => by_edge(inputs[input], program.input(input)),
-            Home::Output(output) => {
-                // An operation takes its settings from the handle of its target.
-                let SlotMut(slot) = outputs[output];
-                by_edge(
-                    Slot { place: Place { device, ..slot.place }, ..slot },
-                    program.output(output),
-                )
-            }
-            Home::Arena(offset) => {
-                let blocks = value.edges.iter().map(|&edge| program.slicing.blocks[edge]);
-                let extents: SmallVec<[_; 8]> = blocks.collect();
-                let descriptor = TensorDescriptor::row_major(value.edges.as_slice(), extents)?;
-                let place = start.unwrap_or(Place::placeholder(device)).offset(offset as isize);
-                let len = (size - offset) / value.element.size();
-                RawView::over(place, len, value.element, &descriptor)
-            }
-        };
-        let views = program.values.iter().map(view).collect::<Result<_>>()?;
-        Ok(Self { program, views, arena })
-    }
+        let externals: Vec<_> =
+            inputs.into_iter().chain(outputs.into_iter().map(|it| it.0)).collect();
+        let arena = arena.map(|arena| Place::start_of(arena, device));
+        let places: Vec<_> = externals.iter().map(|slot| slot.place).chain(arena).collect();
+        let mut alignments: Vec<_> =
+            places.iter().map(|it| device.alignment_class(it.address)).collect();
 
-    /// Runs `instruction` for `slice`. Those before it have run, so its inputs are there.
-    pub fn execute(
-        &mut self,
-        instruction: &Instruction,
-        slice: &Slice,
-        precision: Precision,
-    ) -> Result<()> {
-        let first = self.view(instruction.inputs[0], slice)?;
-        let second;
-        let mut call = match instruction.operation {
-            Operation::Copy => Call::copy(first.slot()),
-            Operation::Sum => Call::reduction(first.slot(), Reduce::Sum),
-            Operation::Contract => {
-                second = self.view(instruction.inputs[1], slice)?;
-                Call::contraction(first.slot(), second.slot()).allowing(precision)
-            }
-        };
-        let home = self.program.values[instruction.target].home;
-        if self.program.accumulates && matches!(home, Home::Output(_)) {
-            call = call.adding();
-        }
-        // The target is an output, or lies apart from every live value in the arena.
-        call.run(SlotMut(self.view(instruction.target, slice)?.slot()))
-    }
-
-    fn view(&self, value: usize, slice: &Slice) -> Result<Cow<'_, RawView<'_>>> {
-        let mut view: Cow<'_, RawView<'_>> = Cow::Borrowed(&self.views[value]);
-        let in_arena = matches!(self.program.values[value].home, Home::Arena(_));
-        // Only its backing lets a graph keep the arena, and a stored view could not borrow that.
-        if let Some(arena) = self.arena.as_ref().filter(|_| in_arena && view.place.device.is_gpu())
-        {
-            view.to_mut().place.backing = Backing::Tensor(arena);
-        }
-        for (edge, indices) in slice {
-            let mode = Mode::from(*edge);
-            if view.descriptor.modes().contains(&mode) {
-                let start = if in_arena { 0 } else { indices.start };
-                let bounds = (Bound::Included(start), Bound::Excluded(start + indices.len()));
-                view = Cow::Owned(match self.program.slicing.blocks[*edge] {
-                    1 => view.into_owned().index(mode, start)?,
-                    _ => view.into_owned().slice(mode, bounds)?,
-                });
+        let mut cuts = Vec::new();
+        let Dataflow { graph, slicing, .. } = dataflow;
+        for (position, (edge, _)) in slicing.pieces(graph).enumerate() {
+            let terms = (0..dataflow.input_count()).map(|input| dataflow.input(input));
+            for (operand, term) in terms.chain(dataflow.outputs()).enumerate() {
+                let Some(axis) = term.edges.iter().position(|&own| own == edge) else { continue };
+                let slot = &externals[operand];
+                let stride = by_edge(slot, term)?.strides()[axis] * slot.element.size() as isize;
+                let step = stride * slicing.blocks[edge] as isize;
+                alignments[operand] = device
+                    .alignment_class(Address::NULL.offset(step | alignments[operand] as isize));
+                cuts.push(Cut { operand, position, stride });
             }
         }
-        Ok(view)
+        Ok(Self { dataflow, device, manner, externals, places, alignments, cuts, compiled: None })
     }
-}
 
-/// `slot` with one axis for each edge of `term`: diagonals are taken, and unit axes dropped.
-fn by_edge<'a>(slot: Slot<'a>, term: &Term) -> Result<RawView<'a>> {
-    let (mut extents, mut strides) = (SmallVec::<[_; 8]>::new(), SmallVec::<[_; 8]>::new());
-    for &edge in &term.edges {
-        let axes = || (0..term.axes.len()).filter(|&axis| term.axes[axis] == Some(edge));
-        extents.extend(axes().map(|axis| slot.descriptor.extents()[axis]).min());
-        strides.push(axes().map(|axis| slot.descriptor.strides()[axis]).sum());
+    /// Moves on to `slice`, and plans for its shape if need be.
+    pub fn enter(&mut self, slice: &Slice) -> Result<()> {
+        let Self { dataflow, device, externals, places, .. } = self;
+        for &Cut { operand, .. } in &self.cuts {
+            places[operand] = externals[operand].place;
+        }
+        for &Cut { operand, position, stride } in &self.cuts {
+            places[operand] = places[operand].offset(slice[position].1.start as isize * stride);
+        }
+
+        let blocks = &dataflow.slicing.blocks;
+        let short = slice.iter().map(|(edge, indices)| (*edge, indices.len()));
+        let short: Vec<_> = short.filter(|&(edge, length)| length < blocks[edge]).collect();
+        if self.compiled.as_ref().is_some_and(|(known, _)| *known == short) {
+            return Ok(());
+        }
+        let layouts: Vec<_> =
+            externals.iter().map(|it| (it.descriptor.strides(), it.conjugate)).collect();
+        let key = ("network", dataflow.number, &short, self.manner, layouts, &self.alignments);
+        let executable = device.executable(key, Options::default(), || {
+            let mut extents = blocks.clone();
+            short.iter().for_each(|&(edge, length)| extents[edge] = length);
+            let program = dataflow.lower(externals, &extents, self.manner)?;
+            device.compile(program, &self.alignments, Options::default())
+        })?;
+        self.compiled = Some((short, executable));
+        Ok(())
     }
-    Ok(RawView::of(slot, TensorDescriptor::strided(term.edges.as_slice(), extents, strides)?))
+
+    /// Runs some `assignments` for the present slice, with alpha and beta for the outputs. Those
+    /// before them have run, and only the last of them may add to an output.
+    pub fn run(&mut self, assignments: Range<usize>, [alpha, beta]: [Complex64; 2]) -> Result<()> {
+        let (_, executable) = self.compiled.as_ref().expect("a worker enters a slice first");
+        let name = |number: usize| self.dataflow.name(number);
+        let run =
+            Run { operands: &self.places, scalars: [alpha, beta, Complex64::ZERO], name: &name };
+        // SAFETY: it was compiled on this device for these layouts and alignments. Each place is the
+        // start of a block of the extents that it was lowered for. The outputs and the arena are
+        // this worker's alone, and the program has no scratch memory.
+        unsafe { executable.run(self.device, assignments, run) }
+    }
 }

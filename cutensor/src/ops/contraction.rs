@@ -4,11 +4,11 @@ use std::marker::PhantomData;
 
 use num_complex::Complex64;
 
-use super::call::{ZERO, engine_options};
-use super::plan::describe_plan;
-use super::{Call, RawPlan, mixed};
-use crate::problem::{self, Operation};
-use crate::tensor::Slot;
+use super::shared::{describe_plan, engine_options};
+use crate::dispatch::{Call, RawPlan, ZERO};
+use crate::lower::Operation;
+use crate::operand::Slot;
+use crate::problem::C;
 use crate::{
     Algorithm, AsView, AsViewMut, Contractible, Element, IntoScalar, Precision, Result, Unary,
 };
@@ -101,7 +101,7 @@ impl<'a, A: Contractible<B, D>, B: Element, D: Element> Contraction<'a, A, B, D>
     /// Adds `c`, which is broadcast along the output's modes that it lacks, as a bias is.
     #[doc(alias = "bias")]
     pub fn plus(mut self, c: &'a impl AsView<D>) -> Self {
-        self.call.inputs[problem::C] = Some(c.slot());
+        self.call.inputs[C] = Some(c.slot());
         self
     }
 
@@ -131,20 +131,20 @@ impl<'a, A: Contractible<B, D>, B: Element, D: Element> Contraction<'a, A, B, D>
 
     /// Overwrites `output` with the result, and never reads it.
     pub fn write_to(&self, output: &mut impl AsViewMut<D>) -> Result<()> {
-        mixed::run(&self.call.clone().with_beta(self.beta, false)?, output.slot_mut())
+        self.call.clone().with_beta(self.beta, false)?.run(output.slot_mut())
     }
 
     /// Runs with `output` itself as C.
     pub fn add_to(&self, output: &mut impl AsViewMut<D>) -> Result<()> {
-        mixed::run(&self.call.clone().with_beta(self.beta, true)?, output.slot_mut())
+        self.call.clone().with_beta(self.beta, true)?.run(output.slot_mut())
     }
 
     /// Chooses a kernel for these layouts, to run many times. No data is touched, so any operand
     /// may be a [placeholder](crate::Device::placeholder).
     pub fn plan(&self, output: &impl AsView<D>) -> Result<Plan<A, B, D>> {
-        let (mut raw, promoted) = mixed::plan(&self.call, output.slot())?;
+        let mut raw = RawPlan::new(&self.call, output.slot())?;
         raw.scalars[1] = self.beta.unwrap_or(ZERO);
-        Ok(Plan { raw, promoted, elements: PhantomData })
+        Ok(Plan { raw, elements: PhantomData })
     }
 }
 
@@ -172,7 +172,6 @@ impl<'a, A: Contractible<B, D>, B: Element, D: Element> Contraction<'a, A, B, D>
 #[derive(Clone, Debug)]
 pub struct Plan<A, B = A, D = A> {
     raw: RawPlan,
-    promoted: bool,
     elements: PhantomData<(A, B, D)>,
 }
 
@@ -221,8 +220,7 @@ impl<A: Contractible<B, D>, B: Element, D: Element> Plan<A, B, D> {
         c: Option<Slot<'_>>,
         d: &mut impl AsViewMut<D>,
     ) -> Result<()> {
-        let (inputs, scalars) = ([Some(a), Some(b), c], [alpha, beta, ZERO]);
-        mixed::run_plan((&self.raw, self.promoted), inputs, scalars, d.slot_mut())
+        self.raw.run([Some(a), Some(b), c], [alpha, beta, ZERO], d.slot_mut())
     }
 }
 

@@ -2,12 +2,12 @@
 
 use std::marker::PhantomData;
 
-use super::call::{ONE, engine_options};
-use super::plan::describe_plan;
-use super::{Call, RawPlan};
+use super::shared::{describe_plan, engine_options};
+use crate::dispatch::{Call, ONE, RawPlan};
+use crate::lower::{ConvolutionSettings, Operation};
+use crate::operand::Slot;
 use crate::options::Options;
-use crate::problem::{C, ConvolutionSettings, Operation, Pass};
-use crate::tensor::Slot;
+use crate::problem::{C, Pass};
 use crate::{AsView, AsViewMut, Element, Error, Precision, Result};
 
 /// Convolves `input` with `filter` into `output`, with a stride of 1 and no padding.

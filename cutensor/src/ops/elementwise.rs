@@ -5,12 +5,12 @@ use std::marker::PhantomData;
 use num_complex::Complex64;
 use smallvec::{SmallVec, smallvec};
 
-use super::call::{ONE, engine_options};
-use super::plan::describe_plan;
-use super::{Call, RawPlan};
+use super::shared::{describe_plan, engine_options};
+use crate::dispatch::{Call, ONE, RawPlan};
+use crate::lower::Operation;
+use crate::operand::{Slot, SlotMut};
 use crate::options::Options;
-use crate::problem::{A, C, Operation};
-use crate::tensor::{Slot, SlotMut};
+use crate::problem::{A, C};
 use crate::{AsView, AsViewMut, Binary, Element, Error, IntoScalar, Result, Unary};
 
 /// `c = a operator b`, matching axes by label.

@@ -2,10 +2,9 @@
 
 use std::marker::PhantomData;
 
-use super::call::{ONE, engine_options};
-use super::plan::describe_plan;
-use super::{Call, RawPlan};
-use crate::problem::Operation;
+use super::shared::{describe_plan, engine_options};
+use crate::dispatch::{Call, ONE, RawPlan};
+use crate::lower::Operation;
 use crate::{AsView, AsViewMut, Element, IntoScalar, Result, Unary};
 
 /// Copies `a` into `b`, matching axes by label.

@@ -4,10 +4,10 @@ use std::marker::PhantomData;
 
 use num_complex::Complex64;
 
-use super::call::{ZERO, engine_options};
-use super::plan::describe_plan;
-use super::{Call, RawPlan};
-use crate::problem::{self, Operation};
+use super::shared::{describe_plan, engine_options};
+use crate::dispatch::{Call, RawPlan, ZERO};
+use crate::lower::Operation;
+use crate::problem::C;
 use crate::{AsView, AsViewMut, Element, IntoScalar, Reduce, Result, Unary};
 
 /// Folds the modes of `a` that `r` lacks with `operator`, and overwrites `r`.
@@ -82,7 +82,7 @@ impl<'a, T: Element> Reduction<'a, T> {
 
     /// Adds `c`, which is broadcast along the output's modes that it lacks.
     pub fn plus(mut self, c: &'a impl AsView<T>) -> Self {
-        self.call.inputs[problem::C] = Some(c.slot());
+        self.call.inputs[C] = Some(c.slot());
         self
     }
 

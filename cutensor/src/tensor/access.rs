@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD};
 
-use super::{
-    Element, IntoModes, Mode, RawView, Slot, SlotMut, Tensor, TensorDescriptor, View, ViewMut,
-    array, transfer,
-};
-use crate::{Device, Error, Result};
+use super::{Element, Tensor, View, ViewMut, array};
+use crate::dispatch::transfer;
+use crate::operand::{RawView, Slot, SlotMut};
+use crate::{Device, Error, IntoModes, Mode, Result, TensorDescriptor};
 
 pub(super) mod sealed {
     use super::{Slot, SlotMut, View, ViewMut};

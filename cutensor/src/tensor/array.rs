@@ -6,12 +6,12 @@ use ndarray::{
 };
 
 use super::access::sealed;
-use super::mode::Modes;
-use super::{
-    Address, Backing, Element, IntoModes, Mode, Operand, OperandMut, Place, RawView, Slot, SlotMut,
-    TensorDescriptor, View, ViewMut,
-};
-use crate::Device;
+use super::{Element, Operand, OperandMut, View, ViewMut};
+use crate::layout::Modes;
+use crate::memory::Address;
+use crate::operand::{RawView, Slot, SlotMut};
+use crate::runtime::{Backing, Place};
+use crate::{Device, IntoModes, Mode, TensorDescriptor};
 
 /// Labels an ndarray array or view without copying it. Operations on it run on the CPU.
 ///

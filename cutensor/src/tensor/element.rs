@@ -1,90 +1,12 @@
 //! The element types, and the scalars that go with them.
 
-use std::fmt::{self, Debug, Display};
+use std::fmt::{Debug, Display};
 
 use bytemuck::Pod;
 use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
 
-/// An element type, as a run-time value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum ElementType {
-    F16,
-    Bf16,
-    F32,
-    F64,
-    Complex32,
-    Complex64,
-}
-
-impl ElementType {
-    /// The size of one element in bytes.
-    pub(crate) fn size(self) -> usize {
-        match self {
-            Self::F16 | Self::Bf16 => 2,
-            Self::F32 => 4,
-            Self::F64 | Self::Complex32 => 8,
-            Self::Complex64 => 16,
-        }
-    }
-
-    pub(crate) fn is_complex(self) -> bool {
-        matches!(self, Self::Complex32 | Self::Complex64)
-    }
-
-    /// The type of a complex number's parts. A real type is its own.
-    pub(crate) fn real(self) -> Self {
-        match self {
-            Self::Complex32 => Self::F32,
-            Self::Complex64 => Self::F64,
-            real => real,
-        }
-    }
-
-    /// The type in which sums of this one are taken.
-    pub(crate) fn accumulator(self) -> Self {
-        match self {
-            Self::F16 | Self::Bf16 => Self::F32,
-            wide => wide,
-        }
-    }
-
-    /// The bytes of the small whole number `value` in this type.
-    pub(crate) fn encode(self, value: i8) -> Vec<u8> {
-        let mut bytes = match self.real() {
-            Self::F16 => f16::from(value).to_ne_bytes().to_vec(),
-            Self::Bf16 => bf16::from(value).to_ne_bytes().to_vec(),
-            Self::F32 => f32::from(value).to_ne_bytes().to_vec(),
-            _ => f64::from(value).to_ne_bytes().to_vec(),
-        };
-        bytes.resize(self.size(), 0);
-        bytes
-    }
-
-    /// The value whose bytes in this real type are `bytes`.
-    #[cfg(feature = "cuda")]
-    pub(crate) fn decode(self, bytes: &[u8]) -> f64 {
-        match self {
-            Self::F16 => bytemuck::pod_read_unaligned::<f16>(bytes).into(),
-            Self::Bf16 => bytemuck::pod_read_unaligned::<bf16>(bytes).into(),
-            Self::F32 => bytemuck::pod_read_unaligned::<f32>(bytes).into(),
-            _ => bytemuck::pod_read_unaligned(bytes),
-        }
-    }
-}
-
-impl Display for ElementType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::F16 => "f16",
-            Self::Bf16 => "bf16",
-            Self::F32 => "f32",
-            Self::F64 => "f64",
-            Self::Complex32 => "Complex32",
-            Self::Complex64 => "Complex64",
-        })
-    }
-}
+use crate::problem::ElementType;
 
 pub(crate) mod sealed {
     use super::{Complex64, ElementType, Pod};

@@ -4,10 +4,10 @@ use std::marker::PhantomData;
 
 use ndarray::{ArrayRef, Dimension};
 
-use super::raw::check_reshape;
-use super::{AsView, At, Element, IntoModes, RawTensor, TensorDescriptor, View, ViewMut, safety};
-use crate::device::{Buffer, HostBuffer};
-use crate::{Device, Error, Result};
+use super::{AsView, At, Element, View, ViewMut};
+use crate::memory::Buffer;
+use crate::operand::{RawTensor, check_reshape};
+use crate::{Device, Error, IntoModes, Result, TensorDescriptor};
 
 /// A labelled, row-major tensor that owns its memory on a [`Device`].
 ///
@@ -38,7 +38,7 @@ impl<T: Element> Tensor<T> {
     ) -> Result<()> {
         let target = TensorDescriptor::row_major(modes, shape)?;
         check_reshape(&self.raw.descriptor, &target)?;
-        safety::reach(&target, T::TYPE.size())?;
+        target.reach(T::TYPE.size())?;
         self.raw.descriptor = target;
         Ok(())
     }
@@ -106,7 +106,7 @@ impl Device {
         }
         let store = |device: &Device, _| match device.is_gpu() {
             true => device.upload(bytemuck::cast_slice(&data)),
-            false => Ok(Buffer::Host(HostBuffer::from_vec(data))),
+            false => Ok(Buffer::from_vec(data)),
         };
         RawTensor::new(self, T::TYPE, &descriptor, store).map(Tensor::new)
     }

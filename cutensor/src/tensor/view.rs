@@ -3,8 +3,11 @@
 use std::marker::PhantomData;
 use std::ops::RangeBounds;
 
-use super::{Address, Element, IntoModes, Mode, Place, RawView, TensorDescriptor, safety};
-use crate::{Device, Result};
+use super::Element;
+use crate::memory::Address;
+use crate::operand::{RawView, safety};
+use crate::runtime::Place;
+use crate::{Device, IntoModes, Mode, Result, TensorDescriptor};
 
 /// A tensor borrowed for reading, on any device and with any strides.
 ///

@@ -64,6 +64,7 @@ pub(super) fn of(unary: Unary) -> Option<Function> {
         Unary::Atanh => function!(|x| x.atanh()),
         Unary::Ceil => function!(|x| x.ceil()),
         Unary::Floor => function!(|x| x.floor()),
+        _ => unreachable!("our crates are of one version, and know the same operators"),
     })
 }
 

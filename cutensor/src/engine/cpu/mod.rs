@@ -7,15 +7,20 @@ use std::sync::LazyLock;
 
 use cutensor_cpu::{self as cpu, InstructionSet, OutOfMemory, Plan};
 
-use super::{Arguments, Kernel, Request};
+use super::{Arguments, Kernel, Loaded, Planner, Planning, Refusal, Request};
+use crate::memory::Host;
+use crate::problem::ElementType;
 use crate::problem::{Axis, Input, Problem};
-use crate::tensor::ElementType;
-use crate::{Binary, Device, Error, Reduce, Result};
+use crate::{Binary, Error, Reduce, Result};
 
 /// The environment variable that caps the instruction set.
 const CAP: &str = "CUTENSOR_CPU_ISA";
 
 /// The instruction set that the engine uses.
+///
+/// # Errors
+///
+/// If the environment variable that caps it names none.
 pub fn instruction_set() -> Result<InstructionSet> {
     static CHOSEN: LazyLock<Result<InstructionSet>> = LazyLock::new(|| {
         let Some(name) = env::var_os(CAP).filter(|name| !name.is_empty()) else {
@@ -29,7 +34,20 @@ pub fn instruction_set() -> Result<InstructionSet> {
     CHOSEN.clone()
 }
 
-pub(crate) fn plan(request: &Request) -> Result<Box<dyn Kernel>> {
+pub(super) fn load() -> Loaded {
+    Ok(Box::new(Cpu))
+}
+
+#[derive(Debug)]
+struct Cpu;
+
+impl Planner for Cpu {
+    fn plan(&self, request: &Request, _: Planning<'_>) -> Result<Box<dyn Kernel>, Refusal> {
+        Ok(plan(request)?)
+    }
+}
+
+fn plan(request: &Request) -> Result<Box<dyn Kernel>> {
     let set = instruction_set()?;
     Ok(Box::new(match &request.problem {
         Problem::Contraction(problem) => {
@@ -72,11 +90,19 @@ impl Kernel for Plan {
         Plan::name(self)
     }
 
-    unsafe fn launch(&self, arguments: &Arguments) -> Result<()> {
+    fn workspace_bytes(&self) -> usize {
+        0
+    }
+
+    fn heap_bytes(&self) -> usize {
+        4 << 10
+    }
+
+    unsafe fn launch(&self, arguments: &Arguments) -> Result<(), Refusal> {
         let pointers = arguments.addresses.map(|address| address.host());
         // SAFETY: what `launch` and the canonical form promise is what `run` needs.
         unsafe { self.run(pointers, arguments.scalars) }.map_err(|OutOfMemory { bytes }| {
-            Error::OutOfMemory { bytes, device: Device::cpu().to_string() }
+            Error::OutOfMemory { bytes, device: Host::NAME.to_owned() }.into()
         })
     }
 }
@@ -113,6 +139,7 @@ fn binary(operator: &Binary) -> cpu::Binary {
         Binary::Div => cpu::Binary::Div,
         Binary::Max => cpu::Binary::Max,
         Binary::Min => cpu::Binary::Min,
+        _ => unreachable!("our crates are of one version, and know the same operators"),
     }
 }
 
@@ -122,5 +149,6 @@ fn reduction_operator(operator: Reduce) -> cpu::Binary {
         Reduce::Product => cpu::Binary::Mul,
         Reduce::Max => cpu::Binary::Max,
         Reduce::Min => cpu::Binary::Min,
+        _ => unreachable!("our crates are of one version, and know the same operators"),
     }
 }

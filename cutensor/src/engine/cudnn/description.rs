@@ -4,10 +4,10 @@ use std::ffi::c_int;
 
 use cutensor_sys::cudnn::{cudnnDataType_t, cudnnMathType_t, cudnnTensorFormat_t};
 
-use super::Reason;
+use super::trial::CallKind;
 use crate::engine::Request;
+use crate::problem::ElementType;
 use crate::problem::{ConvolutionProblem, Spatial};
-use crate::tensor::ElementType;
 use crate::{Precision, TensorDescriptor};
 
 /// cuDNN picks its kernels without seeing the pointers, and its vector loads need this much.
@@ -24,6 +24,7 @@ pub(super) struct Shape {
 
 #[derive(Debug)]
 pub(super) struct Description {
+    pub kind: CallKind,
     pub format: cudnnTensorFormat_t,
     pub data_type: cudnnDataType_t,
     pub compute_type: cudnnDataType_t,
@@ -38,7 +39,7 @@ pub(super) struct Description {
 
 impl Description {
     /// The problem in each format that its tensors are in. Extents of 1 can make that both.
-    pub fn each_format(request: &Request<&ConvolutionProblem>) -> Result<Vec<Self>, Reason> {
+    pub fn each_format(request: &Request<&ConvolutionProblem>) -> Result<Vec<Self>, String> {
         let problem = request.problem;
         if problem.pass.slots().iter().any(|&slot| request.alignments[slot] < ALIGNMENT) {
             return Err(format!("it needs tensors that are aligned to {ALIGNMENT} bytes"));
@@ -64,7 +65,16 @@ impl Description {
             std::iter::repeat_n(neutral, added_axes).chain(given).collect()
         };
         let (data_type, compute_type, math) = arithmetic(problem.element, problem.precision);
+        let kind = CallKind {
+            pass: problem.pass,
+            element: problem.element,
+            allows_tf32: problem.element == ElementType::F32
+                && math != cudnnMathType_t::CUDNN_FMA_MATH,
+            dimensions: problem.spatial.len() + added_axes,
+            has_channels_last: format == cudnnTensorFormat_t::CUDNN_TENSOR_NHWC,
+        };
         Some(Self {
+            kind,
             format,
             data_type,
             compute_type,

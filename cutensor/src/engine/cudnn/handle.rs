@@ -4,10 +4,12 @@ use std::ptr::null_mut;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use cudarc::driver::CudaContext;
-use cudarc::driver::sys::CUstream;
 use cutensor_sys::cudnn::{Library, cudnnContext, cudnnStatus_t};
 
-use super::Reason;
+use crate::engine::Refusal;
+use crate::memory::StreamHandle;
+use crate::memory::cuda::Checked;
+use crate::{Error, Status};
 
 /// Calls a function of `$library`, and turns its status into a result.
 macro_rules! call {
@@ -25,11 +27,12 @@ pub(super) fn check(
     library: &Library,
     function: &str,
     status: cudnnStatus_t,
-) -> Result<(), Reason> {
+) -> Result<(), Refusal> {
     if status == cudnnStatus_t::CUDNN_STATUS_SUCCESS {
         return Ok(());
     }
-    Err(format!("{function} returned {}", library.describe(status)))
+    let detail = format!("{function} returned {}", library.describe(status));
+    Err(Refusal::Rejected(Error::Backend { detail, status: Some(Status::Cudnn(status.0)) }))
 }
 
 /// Makes an [`Owned`] with one function of `$library`, to be freed by another.
@@ -53,8 +56,8 @@ impl<T> Owned<T> {
     /// If `create` succeeds, it has stored a new object, which `destroy` frees.
     pub unsafe fn new(
         destroy: unsafe extern "C" fn(*mut T) -> cudnnStatus_t,
-        create: impl FnOnce(*mut *mut T) -> Result<(), Reason>,
-    ) -> Result<Self, Reason> {
+        create: impl FnOnce(*mut *mut T) -> Result<(), Refusal>,
+    ) -> Result<Self, Refusal> {
         let mut raw = null_mut();
         create(&raw mut raw).map(|()| Self { raw, destroy })
     }
@@ -82,8 +85,8 @@ pub(super) struct Handle {
 }
 
 impl Handle {
-    pub fn new(library: &'static Library, context: &Arc<CudaContext>) -> Result<Self, Reason> {
-        context.bind_to_thread().map_err(|error| error.to_string())?;
+    pub fn new(library: &'static Library, context: &Arc<CudaContext>) -> Result<Self, Refusal> {
+        context.bind_to_thread().checked("selecting the GPU")?;
         // SAFETY: these make and free a handle.
         let raw = unsafe { create!(library, cudnnCreate, cudnnDestroy) }?;
         Ok(Self { library, raw: Mutex::new(raw), context: context.clone() })
@@ -94,8 +97,8 @@ impl Handle {
     /// `stream` is a stream of the handle's context, and outlives the guard.
     pub unsafe fn lock_for(
         &self,
-        stream: CUstream,
-    ) -> Result<MutexGuard<'_, Owned<cudnnContext>>, Reason> {
+        stream: StreamHandle,
+    ) -> Result<MutexGuard<'_, Owned<cudnnContext>>, Refusal> {
         let handle = self.raw.lock().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: the handle is locked, and the caller vouches for the stream.
         unsafe { call!(self.library, cudnnSetStream(handle.raw, stream.cast())) }.map(|()| handle)

@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use cutensor_sys::cudnn::*;
 
-use super::Reason;
 use super::description::{Description, Shape};
 use super::handle::{Handle, Owned, call, create};
-use crate::device::cuda::Stream;
-use crate::engine::{Arguments, Kernel, Request};
-use crate::problem::{A, B, ConvolutionProblem, D, Pass};
-use crate::tensor::{Address, ElementType};
-use crate::{Error, Result, WorkspacePreference};
+use super::trial::CallKind;
+use crate::engine::{Arguments, Kernel, Refusal, Request, Trial};
+use crate::memory::{Address, StreamHandle};
+use crate::problem::{A, B, ConvolutionProblem, D, ElementType, Pass};
+use crate::{Result, WorkspacePreference};
 
 #[derive(Clone, Copy, Debug)]
 enum Algorithm {
@@ -59,7 +58,7 @@ struct Descriptors {
 }
 
 impl Descriptors {
-    fn new(library: &Library, description: &Description) -> Result<Self, Reason> {
+    fn new(library: &Library, description: &Description) -> Result<Self, Refusal> {
         let &Description { format, data_type, compute_type, math, groups, .. } = description;
         let Description { shapes: [x, w, y], padding, stride, dilation, .. } = description;
         let (rank, spatial_rank) = (x.extents.len() as c_int, padding.len() as c_int);
@@ -107,15 +106,15 @@ impl Descriptors {
         &self,
         algorithm: Algorithm,
         handle: &Handle,
-        stream: &Stream,
-    ) -> Result<usize, Reason> {
+        stream: StreamHandle,
+    ) -> Result<usize, Refusal> {
         let (x, w, y) = (self.input.raw, self.filter.raw, self.output.raw);
         let (library, conv) = (handle.library, self.convolution.raw);
         let mut bytes = 0;
         let size = &raw mut bytes;
         // SAFETY: the descriptors are complete, and the stream is of the handle's context.
         unsafe {
-            let locked = handle.lock_for(stream.0.cu_stream())?;
+            let locked = handle.lock_for(stream)?;
             let handle = locked.raw;
             match algorithm {
                 Algorithm::Forward(algo) => call!(
@@ -144,7 +143,7 @@ pub(super) struct CudnnKernel {
     algorithm: Algorithm,
     name: &'static str,
     workspace_bytes: usize,
-    is_double: bool,
+    kind: CallKind,
     adds_to_output: bool,
     handle: Arc<Handle>,
 }
@@ -154,17 +153,18 @@ impl CudnnKernel {
         handle: &Arc<Handle>,
         description: &Description,
         request: &Request<&ConvolutionProblem>,
-        stream: &Stream,
-    ) -> Result<Self, Reason> {
+        stream: StreamHandle,
+    ) -> Result<Self, Refusal> {
         let (problem, limit) = (request.problem, request.workspace_limit);
         let descriptors = Descriptors::new(handle.library, description)?;
-        let (mut usable, mut reason) = (Vec::new(), Reason::new());
+        let (mut usable, mut reason) = (Vec::new(), Refusal::Declined(String::new()));
         for &(name, algorithm) in Algorithm::exact(problem.pass) {
             match descriptors.workspace_bytes(algorithm, handle, stream) {
                 Ok(bytes) if bytes <= limit => usable.push((name, algorithm, bytes)),
                 Ok(bytes) => {
                     reason =
-                        format!("it needs {bytes} bytes of workspace, above the limit of {limit}");
+                        format!("it needs {bytes} bytes of workspace, above the limit of {limit}")
+                            .into();
                 }
                 Err(refusal) => reason = refusal,
             }
@@ -178,7 +178,7 @@ impl CudnnKernel {
             algorithm,
             name,
             workspace_bytes,
-            is_double: problem.element == ElementType::F64,
+            kind: description.kind,
             adds_to_output: problem.has_addend,
             handle: handle.clone(),
         })
@@ -189,22 +189,39 @@ impl CudnnKernel {
         static SINGLES: [f32; 2] = [0.0, 1.0];
         static DOUBLES: [f64; 2] = [0.0, 1.0];
         let index = usize::from(is_one);
-        if self.is_double {
+        if self.kind.element == ElementType::F64 {
             std::ptr::from_ref(&DOUBLES[index]).cast()
         } else {
             std::ptr::from_ref(&SINGLES[index]).cast()
         }
     }
+}
 
-    /// # Safety
-    ///
-    /// As for [`Kernel::launch`].
-    unsafe fn queue(&self, arguments: &Arguments) -> Result<(), Reason> {
+impl Kernel for CudnnKernel {
+    fn name(&self) -> String {
+        format!("cuDNN {} {}", self.handle.library.version(), self.name)
+    }
+
+    fn workspace_bytes(&self) -> usize {
+        self.workspace_bytes
+    }
+
+    /// A guess, as the library does not tell the size of its descriptors.
+    fn heap_bytes(&self) -> usize {
+        4 << 10
+    }
+
+    fn trials(&self) -> Vec<Trial> {
+        vec![self.kind.trial()]
+    }
+
+    /// Any refusal lets the work start over, as the program puts the addend in place anew.
+    unsafe fn launch(&self, arguments: &Arguments) -> Result<(), Refusal> {
         let Descriptors { input, filter, output, convolution } = &self.descriptors;
         let (x, w, y, conv) = (input.raw, filter.raw, output.raw, convolution.raw);
         let [a, b, d] = [A, B, D].map(|slot| Address::host::<c_void>(arguments.addresses[slot]));
         let (alpha, beta) = (self.scalar(true), self.scalar(self.adds_to_output));
-        let (workspace, bytes) = (arguments.workspace.host(), self.workspace_bytes);
+        let (workspace, bytes) = (arguments.workspace.address.host(), self.workspace_bytes);
         let library = self.handle.library;
         // SAFETY: the descriptors say what the caller promises of the addresses, and the workspace
         // is as large as the library asked for.
@@ -232,20 +249,5 @@ impl CudnnKernel {
                 ),
             }
         }
-    }
-}
-
-impl Kernel for CudnnKernel {
-    fn name(&self) -> String {
-        format!("cuDNN {} {}", self.handle.library.version(), self.name)
-    }
-
-    fn workspace_bytes(&self) -> usize {
-        self.workspace_bytes
-    }
-
-    unsafe fn launch(&self, arguments: &Arguments) -> Result<()> {
-        // SAFETY: the caller's promise is the same.
-        unsafe { self.queue(arguments) }.map_err(|detail| Error::Backend { detail })
     }
 }

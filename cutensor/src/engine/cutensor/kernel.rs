@@ -1,52 +1,75 @@
-//! A program whose calls are planned, ready to launch.
+//! A list of calls that are planned, ready to launch.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use cutensor_sys::Version;
+use cudarc::driver::result::memset_d8_async;
+use cutensor_sys::{Version, cutensorStatus_t};
+use num_complex::Complex64;
 
 use super::Reason;
-use super::library::{Description, Handle, Launch, Plan, Tuning};
-use super::program::{Call, Kind, Loop, Memory, Program};
-use crate::engine::{Arguments, Kernel, Request};
-use crate::problem::Problem;
-use crate::tensor::Address;
-use crate::{Algorithm, Error, Precision, Result};
+use super::calls::{BETA, CallList, Kind, LibraryCall, Loop, Storage};
+use super::library::{Description, Handle, Launch, LibraryPlan, Tuning};
+use super::trial::CallKind;
+use crate::engine::{Arguments, Kernel, Refusal, Request, Trial};
+use crate::memory::Address;
+use crate::memory::cuda::Checked;
+use crate::problem::{A, C, D, Problem};
+use crate::{Algorithm, Error, Precision, Result, Status};
+
+/// A guess at what the library holds for a plan and its descriptors. Those of 1.x take 20 KiB.
+const LIBRARY_PLAN_BYTES: usize = 20 << 10;
 
 #[derive(Debug)]
 pub(super) struct CutensorKernel {
     name: String,
     /// Locked, because cuTENSOR does not say that two threads may launch one plan.
-    steps: Mutex<Vec<Step>>,
+    steps: Mutex<Vec<PlannedCall>>,
+    kinds: Vec<CallKind>,
     scratch_bytes: usize,
+    zeros: Vec<Range<usize>>,
     workspace_bytes: usize,
     workaround: Option<Reason>,
+    /// The slots that the problem reads, each with the number of the scalar that may leave it unread.
+    inputs: Vec<(usize, Option<usize>)>,
 }
 
 #[derive(Debug)]
-struct Step {
-    call: Call,
-    plan: Box<dyn Plan>,
+struct PlannedCall {
+    call: LibraryCall,
+    plan: Box<dyn LibraryPlan>,
     tuning: Tuning,
 }
 
 impl CutensorKernel {
     pub fn plan(
-        program: Program,
+        list: CallList,
         request: &Request,
         handle: &Arc<dyn Handle>,
         version: Version,
-    ) -> Result<Self, Reason> {
-        let Program { calls, scratch_bytes, workarounds } = program;
+    ) -> Result<Self, Refusal> {
+        let CallList { calls, scratch_bytes, zeros, workarounds } = list;
         let plain = Tuning {
             workspace: request.options.workspace,
             workspace_limit: request.workspace_limit - scratch_bytes,
             ..Tuning::default()
         };
-        let steps = calls.into_iter().map(|call| Step::plan(call, plain, request, handle));
+        let steps = calls.into_iter().map(|call| PlannedCall::plan(call, plain, request, handle));
         let steps = steps.collect::<Result<Vec<_>, _>>()?;
-        let names: Vec<String> = steps.iter().map(Step::name).collect();
+        let usual = steps
+            .iter()
+            .filter(|step| step.call.runs_with(&[Complex64::ONE, Complex64::ZERO, Complex64::ONE]));
+        let names: Vec<String> = usual.map(PlannedCall::name).collect();
         let library_bytes = steps.iter().map(|step| step.plan.workspace_bytes()).max();
+        let mut kinds: Vec<_> =
+            steps.iter().map(|it| CallKind::of(&it.call, it.tuning.precision)).collect();
+        kinds.dedup();
+        let problem = &request.problem;
+        let inputs = (A..=C).filter(|&slot| problem.elements()[slot].is_some());
         Ok(Self {
+            kinds,
+            zeros,
+            inputs: inputs.map(|slot| (slot, problem.is_addend(slot).then_some(BETA))).collect(),
             name: format!("cuTENSOR {version} {}", names.join(" + ")),
             steps: Mutex::new(steps),
             scratch_bytes,
@@ -56,13 +79,13 @@ impl CutensorKernel {
     }
 }
 
-impl Step {
+impl PlannedCall {
     fn plan(
-        call: Call,
+        call: LibraryCall,
         plain: Tuning,
         request: &Request,
         handle: &Arc<dyn Handle>,
-    ) -> Result<Self, Reason> {
+    ) -> Result<Self, Refusal> {
         // A precision and JIT are permissions, so each is given up if the library refuses it.
         let mut tunings = vec![plain];
         if let (Kind::Contraction, Problem::Contraction(problem)) = (call.kind, &request.problem) {
@@ -74,7 +97,7 @@ impl Step {
             tunings.dedup();
         }
         let description = Description::new(&call, &request.alignments);
-        let mut refusal = Reason::new();
+        let mut refusal = Refusal::Declined(Reason::new());
         for tuning in tunings {
             match handle.clone().plan(&description, &tuning) {
                 Ok(plan) => return Ok(Self { call, plan, tuning }),
@@ -100,19 +123,24 @@ impl Step {
         if notes.is_empty() { name } else { format!("{name} ({})", notes.join(", ")) }
     }
 
-    /// Launches the plan once for each index of `loops`.
+    /// Launches the plan once for each index of `loops`, and counts the `launches` that are queued.
     ///
     /// # Safety
     ///
-    /// As for [`Plan::run`], at each of those indices.
-    unsafe fn run(&self, loops: &[Loop], mut launch: Launch) -> Result<(), Reason> {
+    /// As for [`LibraryPlan::run`], at each of those indices.
+    unsafe fn run(
+        &self,
+        loops: &[Loop],
+        mut launch: Launch,
+        launches: &mut usize,
+    ) -> Result<(), Refusal> {
         let Some((outer, inner)) = loops.split_first() else {
             // SAFETY: the caller's promise is the same.
-            return unsafe { self.plan.run(&launch) };
+            return unsafe { self.plan.run(&launch) }.map(|()| *launches += 1);
         };
         for _ in 0..outer.count {
             // SAFETY: the caller's promise covers this index.
-            unsafe { self.run(inner, launch) }?;
+            unsafe { self.run(inner, launch, launches) }?;
             for (address, step) in launch.addresses.iter_mut().zip(outer.steps) {
                 *address = address.offset(step);
             }
@@ -134,12 +162,29 @@ impl Kernel for CutensorKernel {
         self.workspace_bytes
     }
 
-    unsafe fn launch(&self, arguments: &Arguments) -> Result<()> {
+    fn heap_bytes(&self) -> usize {
+        let steps = self.steps.lock().unwrap_or_else(PoisonError::into_inner).len();
+        self.name.len() + steps * (size_of::<PlannedCall>() + LIBRARY_PLAN_BYTES)
+    }
+
+    fn trials(&self) -> Vec<Trial> {
+        self.kinds.iter().map(|kind| kind.trial()).collect()
+    }
+
+    unsafe fn launch(&self, arguments: &Arguments) -> Result<(), Refusal> {
         let start = |memory| match memory {
-            Memory::Slot(slot) => arguments.addresses[slot],
-            Memory::Scratch(offset) => arguments.workspace.offset(offset as isize),
+            Storage::Slot(slot) => arguments.addresses[slot],
+            Storage::Scratch(offset) => arguments.workspace.address.offset(offset as isize),
         };
-        for step in self.steps.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+        for zeros in &self.zeros {
+            let address = start(Storage::Scratch(zeros.start)).device();
+            // SAFETY: the range is part of the workspace, which the caller vouches for.
+            unsafe { memset_d8_async(address, 0, zeros.len(), arguments.stream.cast()) }
+                .checked("clearing GPU memory")?;
+        }
+        let mut writes = 0;
+        let steps = self.steps.lock().unwrap_or_else(PoisonError::into_inner);
+        for step in steps.iter().filter(|step| step.call.runs_with(&arguments.scalars)) {
             let launch = Launch {
                 addresses: std::array::from_fn(|slot| {
                     let view = step.call.view(slot);
@@ -152,15 +197,47 @@ impl Kernel for CutensorKernel {
                 }),
                 workspace: match step.plan.workspace_bytes() {
                     0 => Address::NULL,
-                    _ => start(Memory::Scratch(self.scratch_bytes)),
+                    _ => start(Storage::Scratch(self.scratch_bytes)),
                 },
                 stream: arguments.stream.cast(),
             };
+            let is_write = step.call.output.memory == Storage::Slot(D);
+            let launches = if is_write { &mut writes } else { &mut 0 };
             // SAFETY: every view is part of a slot or of the workspace, which the caller vouches
             // for, and its description has the alignment that holds in each iteration.
-            unsafe { step.run(&step.call.loops, launch) }
-                .map_err(|detail| Error::Backend { detail })?;
+            let error = match unsafe { step.run(&step.call.loops, launch, launches) } {
+                Ok(()) => continue,
+                Err(refusal) => refusal.into_error(),
+            };
+            let may_have_written = writes > 0 || (is_write && !is_refused_outright(&error));
+            return Err(match may_have_written && self.reads_output(arguments) {
+                true => Refusal::Failed(error),
+                false => Refusal::Rejected(error),
+            });
         }
         Ok(())
     }
+}
+
+impl CutensorKernel {
+    fn reads_output(&self, Arguments { addresses, scalars, .. }: &Arguments) -> bool {
+        self.inputs.iter().any(|&(slot, scalar)| {
+            addresses[slot] == addresses[D]
+                && scalar.is_none_or(|it| scalars[it] != Complex64::ZERO)
+        })
+    }
+}
+
+/// Whether the library found fault with the call itself, and so before it queued any of its kernels.
+fn is_refused_outright(error: &Error) -> bool {
+    use cutensorStatus_t as It;
+    let outright = [
+        It::CUTENSOR_STATUS_NOT_INITIALIZED,
+        It::CUTENSOR_STATUS_INVALID_VALUE,
+        It::CUTENSOR_STATUS_ARCH_MISMATCH,
+        It::CUTENSOR_STATUS_NOT_SUPPORTED,
+        It::CUTENSOR_STATUS_INSUFFICIENT_WORKSPACE,
+        It::CUTENSOR_STATUS_INSUFFICIENT_DRIVER,
+    ];
+    outright.iter().any(|status| error.status() == Some(Status::Cutensor(status.0)))
 }

@@ -6,8 +6,8 @@
 use cutensor_sys::{CudaVersion, Version};
 
 use super::Reason;
-use super::program::Kind;
-use crate::tensor::ElementType;
+use super::calls::Kind;
+use crate::problem::ElementType;
 
 const INT32_MAX: usize = i32::MAX as usize;
 
@@ -21,7 +21,7 @@ pub(super) struct Limits {
 
 impl Limits {
     /// Fails for a GPU that is older than the library's code. Before 2.4, cuTENSOR only notices that
-    /// when it launches a kernel.
+    /// when it launches a kernel, if at all.
     pub fn new(
         version: Version,
         cuda: CudaVersion,
@@ -30,6 +30,14 @@ impl Limits {
         let oldest @ (major, minor) = if cuda.major >= 13 { (7, 5) } else { (6, 0) };
         if compute_capability < oldest {
             return Err(format!("its build for CUDA {cuda} needs sm_{major}{minor} or later"));
+        }
+        // On a V100 contractions give zeros with success (tenferro-rs#1734), and on Pascal they fail
+        // (CUDA.jl#2881).
+        if version >= Version::new(2, 2, 0) && compute_capability < (7, 5) {
+            return Err(
+                "from 2.2 on it needs sm_75 or later; 2.1 is the last version that works here"
+                    .to_owned(),
+            );
         }
         Ok(Self { version, cuda, compute_capability })
     }
@@ -44,7 +52,7 @@ impl Limits {
         let (major, _) = self.compute_capability;
         (major > 7 && self.cuda.major < 11)
             || (major > 8 && self.is_before(1, 6, 1))
-            || (major > 9 && self.is_before(2, 1, 0))
+            || (major > 9 && (self.is_before(2, 1, 0) || self.cuda.major < 12))
     }
 
     pub fn has_jit(&self) -> bool {

@@ -4,10 +4,10 @@ use cutlass_kernels::{Math, Type, abi};
 
 use super::axes::{fastest, make_dense, merge, sorted};
 use super::program::{Factor, Parts, Place, Tensor, Workspace};
+use crate::problem::ElementType;
 use crate::problem::{
     A, Axes, Axis, B, C, ContractionProblem, D, ElementwiseProblem, Input, ReductionProblem, volume,
 };
-use crate::tensor::ElementType;
 use crate::{Binary, Precision, Reduce, Unary};
 
 /// Parts of a sum begin at a multiple of this, and so at a whole vector and a whole step of a tile.
@@ -68,6 +68,7 @@ impl SumJob {
             Reduce::Product => abi::Binary::Mul,
             Reduce::Max => abi::Binary::Max,
             Reduce::Min => abi::Binary::Min,
+            _ => unreachable!("our crates are of one version, and know the same operators"),
         };
         Self::of_one_input(tensors, problem.kept.clone(), problem.reduced.clone(), op)
     }
@@ -280,6 +281,7 @@ fn unary(operator: Unary) -> abi::Unary {
                 // A problem holds conjugation apart from its operators.
                 Unary::Conj => abi::Unary::Identity,
                 $(Unary::$name => abi::Unary::$name,)*
+                _ => unreachable!("our crates are of one version, and know the same operators"),
             }
         };
     }
@@ -297,5 +299,6 @@ fn binary(operator: Binary) -> abi::Binary {
         Binary::Div => abi::Binary::Div,
         Binary::Max => abi::Binary::Max,
         Binary::Min => abi::Binary::Min,
+        _ => unreachable!("our crates are of one version, and know the same operators"),
     }
 }

@@ -12,8 +12,8 @@ use super::modules::Modules;
 use super::program::{Pass, Place, Program, Schedule, encode_axis};
 use super::tensor_map::{Encoded, Encoder};
 use crate::Result;
-use crate::device::cuda::Checked;
 use crate::engine::{Arguments, Kernel, Refusal};
+use crate::memory::cuda::Checked;
 use crate::problem::{A, Axis, B, volume};
 
 #[derive(Debug)]
@@ -61,7 +61,11 @@ impl Kernel for Launcher {
         self.workspace_bytes
     }
 
-    unsafe fn launch(&self, arguments: &Arguments) -> Result<()> {
+    fn heap_bytes(&self) -> usize {
+        self.name.len() + size_of_val(&*self.launches)
+    }
+
+    unsafe fn launch(&self, arguments: &Arguments) -> Result<(), Refusal> {
         for launch in &self.launches {
             let Pass { kernel, blocks, .. } = launch.pass;
             let schedule = launch.schedule(arguments);
@@ -80,7 +84,7 @@ impl Kernel for Launcher {
                         (grid, 1, 1),
                         (kernel.threads, 1, 1),
                         kernel.shared_bytes,
-                        arguments.stream,
+                        arguments.stream.cast(),
                         &mut [parameter(&parameters), schedule, maps],
                     )
                 }
@@ -98,7 +102,7 @@ impl Launch {
         for (operand, tensor) in parameters.operands.iter_mut().zip(&self.pass.tensors) {
             let start = match tensor.place {
                 Place::Slot(slot) => arguments.addresses[slot],
-                Place::Workspace => arguments.workspace,
+                Place::Workspace => arguments.workspace.address,
             };
             operand.data = start.device().wrapping_add_signed(tensor.offset);
             let factor = tensor.factor.value(arguments);

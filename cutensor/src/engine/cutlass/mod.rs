@@ -21,9 +21,9 @@ use std::collections::HashSet;
 
 use cudarc::driver::sys::CUdevice_attribute as Attribute;
 
-use super::{GpuEngine, Kernel, Loaded, Refusal, Request};
+use super::{Kernel, Loaded, Planner, Planning, Refusal, Request};
 use crate::Result;
-use crate::device::cuda::{Checked, Hardware, Stream};
+use crate::memory::cuda::{Checked, Hardware};
 use cost::Gpu;
 use launch::Launcher;
 use modules::Modules;
@@ -79,12 +79,16 @@ impl CutlassEngine {
     }
 }
 
-impl GpuEngine for CutlassEngine {
-    fn plan(&self, request: &Request, _: &Stream) -> Result<Box<dyn Kernel>, Refusal> {
+impl Planner for CutlassEngine {
+    fn plan(&self, request: &Request, _: Planning<'_>) -> Result<Box<dyn Kernel>, Refusal> {
         self.prepare(&search::ranked(request, &self.gpu).map_err(Refusal::Declined)?[0])
     }
 
-    fn candidates(&self, request: &Request, _: &Stream) -> Result<Vec<Box<dyn Kernel>>, Refusal> {
+    fn candidates(
+        &self,
+        request: &Request,
+        _: Planning<'_>,
+    ) -> Result<Vec<Box<dyn Kernel>>, Refusal> {
         let mut programs = search::ranked(request, &self.gpu).map_err(Refusal::Declined)?;
         // A name must find its program again, and it finds the cheapest that bears it.
         let (limit, mut names) = (CANDIDATE_MARGIN * programs[0].cycles(), HashSet::new());

@@ -9,8 +9,8 @@ use cudarc::nvrtc::Ptx;
 use cutlass_kernels::{Image, Kernel};
 
 use crate::Error;
-use crate::device::cuda::Checked;
 use crate::engine::Refusal;
+use crate::memory::cuda::Checked;
 
 /// No launch outlives these: every queue on the context keeps them, and drains its stream first.
 #[derive(Debug)]
@@ -63,8 +63,8 @@ impl Modules {
         let mut refusals = Vec::new();
         for image in self.images(kernel) {
             let unpacked = kernel.unpack(image);
-            let mut code = unpacked
-                .map_err(|cause| Error::Backend { detail: format!("{action} failed: {cause}") })?;
+            let mut code =
+                unpacked.map_err(|cause| Error::backend(format!("{action} failed: {cause}")))?;
             if image == Image::Ptx {
                 code.push(0);
             }

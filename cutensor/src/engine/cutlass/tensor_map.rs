@@ -8,7 +8,7 @@ use cutlass_kernels::abi::TENSOR_MAP_RANK;
 
 use super::program::Tensor;
 use crate::Result;
-use crate::device::cuda::{Checked, driver_function};
+use crate::memory::cuda::{Checked, driver_function};
 
 /// What the address, and each stride but the first, must be a multiple of.
 const ALIGNMENT: usize = 16;

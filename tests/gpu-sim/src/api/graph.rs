@@ -11,8 +11,16 @@ static GRAPHS: Registry<Graph> = Registry::new("graph");
 static EXECUTABLES: Registry<Graph> = Registry::new("executable graph");
 
 #[unsafe(no_mangle)]
-extern "C" fn cuStreamBeginCapture_v2(stream: Handle, _mode: u32) -> Status {
-    call(|| Ok(Capture::begin(&working_stream(stream)?)?))
+extern "C" fn cuStreamBeginCapture_v2(stream: Handle, mode: u32) -> Status {
+    call(|| Ok(Capture::begin(&working_stream(stream)?, mode)?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuThreadExchangeStreamCaptureMode(mode: Option<&mut u32>) -> Status {
+    call(|| {
+        Capture::exchange_thread_mode(mode.ok_or(Status::InvalidValue)?);
+        Ok(())
+    })
 }
 
 #[unsafe(no_mangle)]

@@ -1,11 +1,19 @@
 //! Stream capture. A graph is the captured work in the order of its calls.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::{Stream, Work};
 use crate::fault::{Fault, Result, Status, fault};
+
+/// `CU_STREAM_CAPTURE_MODE_GLOBAL`, in which every thread starts.
+const GLOBAL: u32 = 0;
+
+thread_local! {
+    static THREAD_MODE: Cell<u32> = const { Cell::new(GLOBAL) };
+}
 
 pub struct Graph(pub Vec<Work>);
 
@@ -17,6 +25,7 @@ struct State {
     /// The first is where the capture began. It is empty once the capture has ended.
     members: Vec<Member>,
     is_spoiled: bool,
+    is_global: bool,
 }
 
 struct Member {
@@ -32,7 +41,7 @@ impl State {
 }
 
 impl Capture {
-    pub fn begin(stream: &Arc<Stream>) -> Result {
+    pub fn begin(stream: &Arc<Stream>, mode: u32) -> Result {
         let mut capture = stream.capture.lock();
         if stream.is_legacy {
             fault!(CaptureUnsupported, "the legacy stream cannot be captured");
@@ -41,7 +50,11 @@ impl Capture {
             fault!(IllegalState, "the stream is being captured already");
         }
         let members = vec![Member { stream: Arc::clone(stream), is_joined: true }];
-        *capture = Some(Arc::new(Self(Mutex::new(State { members, ..State::default() }))));
+        *capture = Some(Arc::new(Self(Mutex::new(State {
+            members,
+            is_global: mode == GLOBAL,
+            ..State::default()
+        }))));
         Ok(())
     }
 
@@ -51,7 +64,7 @@ impl Capture {
         let Some(capture) = stream.capture().filter(is_origin) else {
             fault!(IllegalState, "no capture began on this stream");
         };
-        let State { work, members, is_spoiled } = std::mem::take(&mut *capture.0.lock());
+        let State { work, members, is_spoiled, .. } = std::mem::take(&mut *capture.0.lock());
         members.iter().for_each(|member| *member.stream.capture.lock() = None);
         if is_spoiled {
             fault!(CaptureInvalidated, "an earlier call spoiled the capture");
@@ -60,6 +73,15 @@ impl Capture {
             fault!(CaptureUnjoined, "a stream that forked from the capture never joined it again");
         }
         Ok(Graph(work))
+    }
+
+    pub fn exchange_thread_mode(mode: &mut u32) {
+        *mode = THREAD_MODE.replace(*mode);
+    }
+
+    /// Whether it forbids this thread to wait, even for another stream.
+    pub fn forbids_waiting(&self) -> bool {
+        self.0.lock().is_global && THREAD_MODE.get() == GLOBAL
     }
 
     pub fn is_spoiled(&self) -> bool {

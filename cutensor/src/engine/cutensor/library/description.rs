@@ -2,9 +2,10 @@
 
 use cutensor_sys::{cudaDataType_t, cutensorOperator_t};
 
-use crate::engine::cutensor::program::{Call, Kind, Memory, View, WORKSPACE_ALIGNMENT};
+use crate::engine::cutensor::calls::{Kind, LibraryCall, Region, Storage};
+use crate::memory::ALIGNMENT;
+use crate::problem::ElementType;
 use crate::problem::{A, B, C, D};
-use crate::tensor::ElementType;
 
 #[derive(Clone, Debug)]
 pub(in crate::engine::cutensor) struct Description {
@@ -32,18 +33,18 @@ pub(super) struct Operand {
 
 impl Description {
     /// `alignments` are those of the problem's slots.
-    pub fn new(call: &Call, alignments: &[usize; 4]) -> Self {
+    pub fn new(call: &LibraryCall, alignments: &[usize; 4]) -> Self {
         let alignment = |slot| {
             let view = call.view(slot)?;
             let start = match view.memory {
-                Memory::Slot(slot) => alignments[slot],
-                Memory::Scratch(_) => WORKSPACE_ALIGNMENT,
+                Storage::Slot(slot) => alignments[slot],
+                Storage::Scratch(_) => ALIGNMENT,
             };
             let moves = call.loops.iter().map(|each| each.steps[slot]).chain([view.offset]);
             let bits = moves.fold(start, |bits, bytes| bits | bytes.unsigned_abs());
             Some(1 << bits.trailing_zeros())
         };
-        let operand = |view: &View, slots: &[usize]| {
+        let operand = |view: &Region, slots: &[usize]| {
             let axes = view.axes();
             let term = call.inputs[slots[0]].as_ref();
             Operand {

@@ -16,30 +16,34 @@ use cutensor_sys::{
 use num_complex::Complex64;
 
 pub(super) use self::description::Description;
-use super::Reason;
-use crate::tensor::Address;
-use crate::{Algorithm, Precision, WorkspacePreference};
+use crate::engine::Refusal;
+use crate::memory::Address;
+use crate::{Algorithm, Error, Precision, Status, WorkspacePreference};
 
 /// Makes a handle for `context`, which is current.
 pub(super) fn open(
     library: &'static Library,
     context: &Arc<CudaContext>,
-) -> Result<Arc<dyn Handle>, Reason> {
+) -> Result<Arc<dyn Handle>, Refusal> {
     match library.api() {
         Api::V1(functions) => Ok(Arc::new(v1::Handle::new(library, functions, context)?)),
         Api::V2(functions) => Ok(Arc::new(v2::Handle::new(library, functions, context)?)),
-        _ => Err("its API is unknown to this version of the crate".to_owned()),
+        _ => Err("its API is unknown to this version of the crate".to_owned().into()),
     }
 }
 
 /// The library's state for one CUDA context.
 pub(super) trait Handle: Debug + Send + Sync {
     /// Plans one call. The handle's context is current.
-    fn plan(self: Arc<Self>, call: &Description, tuning: &Tuning) -> Result<Box<dyn Plan>, Reason>;
+    fn plan(
+        self: Arc<Self>,
+        call: &Description,
+        tuning: &Tuning,
+    ) -> Result<Box<dyn LibraryPlan>, Refusal>;
 }
 
 /// A planned call, which keeps its handle alive.
-pub(super) trait Plan: Debug + Send {
+pub(super) trait LibraryPlan: Debug + Send {
     /// At most the limit that it was planned with.
     fn workspace_bytes(&self) -> usize;
 
@@ -49,7 +53,7 @@ pub(super) trait Plan: Debug + Send {
     ///
     /// The handle's context is current. Until the work is done, each address is valid and aligned
     /// as described, and the workspace is as large as the plan needs and aligned to 256 bytes.
-    unsafe fn run(&self, launch: &Launch) -> Result<(), Reason>;
+    unsafe fn run(&self, launch: &Launch) -> Result<(), Refusal>;
 }
 
 /// The choices for one call. The precision, the algorithm and JIT are for contractions only.
@@ -88,8 +92,8 @@ impl Tuning {
         estimate.min(self.workspace_limit as u64)
     }
 
-    fn missing_precision(&self, library: &Library) -> Reason {
-        format!("version {} has no precision {:?}", library.version(), self.precision)
+    fn missing_precision(&self, library: &Library) -> Refusal {
+        format!("version {} has no precision {:?}", library.version(), self.precision).into()
     }
 }
 
@@ -131,11 +135,12 @@ impl HostScalar {
 }
 
 /// Turns the status that `function` returned into a result.
-fn check(library: &Library, function: &str, status: cutensorStatus_t) -> Result<(), Reason> {
+fn check(library: &Library, function: &str, status: cutensorStatus_t) -> Result<(), Refusal> {
     if status == cutensorStatus_t::CUTENSOR_STATUS_SUCCESS {
         return Ok(());
     }
-    Err(format!("{function} returned {}", library.describe(status)))
+    let detail = format!("{function} returned {}", library.describe(status));
+    Err(Refusal::Rejected(Error::Backend { detail, status: Some(Status::Cutensor(status.0)) }))
 }
 
 /// Calls a function of a handle's table with that handle as its first argument, and checks the status.

@@ -8,8 +8,9 @@ use cutensor_sys::Library;
 use cutensor_sys::v1::*;
 
 use super::description::{Description, Operand};
-use super::{HostScalar, Launch, Reason, Tuning, call, check};
-use crate::engine::cutensor::program::Kind;
+use super::{HostScalar, Launch, Tuning, call, check};
+use crate::engine::Refusal;
+use crate::engine::cutensor::calls::Kind;
 use crate::{Precision, WorkspacePreference};
 
 #[derive(Debug)]
@@ -33,7 +34,7 @@ impl Handle {
         library: &'static Library,
         functions: &'static Functions,
         context: &Arc<CudaContext>,
-    ) -> Result<Self, Reason> {
+    ) -> Result<Self, Refusal> {
         let (raw, destroy) = match (functions.cutensorCreate.get(), functions.cutensorDestroy.get())
         {
             (Ok(create), Ok(destroy)) => {
@@ -52,7 +53,7 @@ impl Handle {
         Ok(Self { library, functions, raw, destroy, context: context.clone() })
     }
 
-    fn tensor(&self, operand: &Operand) -> Result<Tensor, Reason> {
+    fn tensor(&self, operand: &Operand) -> Result<Tensor, Refusal> {
         let mut descriptor = Box::new(cutensorTensorDescriptor_t { fields: [0; _] });
         // SAFETY: the extents and strides have one entry for each mode.
         unsafe {
@@ -73,7 +74,7 @@ impl Handle {
     }
 
     /// The alignment that a contraction may require of `tensor`.
-    fn alignment(&self, tensor: &Tensor) -> Result<u32, Reason> {
+    fn alignment(&self, tensor: &Tensor) -> Result<u32, Refusal> {
         let ((descriptor, _), mut bytes) = (tensor.raw(), 0);
         // SAFETY: the descriptor is initialised, and the pointer is only inspected.
         unsafe {
@@ -100,7 +101,7 @@ impl super::Handle for Handle {
         self: Arc<Self>,
         call: &Description,
         tuning: &Tuning,
-    ) -> Result<Box<dyn super::Plan>, Reason> {
+    ) -> Result<Box<dyn super::LibraryPlan>, Refusal> {
         let compute = match tuning.precision {
             Precision::Full if call.is_double => cutensorComputeType_t::CUTENSOR_COMPUTE_64F,
             Precision::Full | Precision::F32 => cutensorComputeType_t::CUTENSOR_COMPUTE_32F,
@@ -109,7 +110,7 @@ impl super::Handle for Handle {
             Precision::Bf16 => cutensorComputeType_t::CUTENSOR_COMPUTE_16BF,
             _ => return Err(tuning.missing_precision(self.library)),
         };
-        let mut plan = Box::new(Plan {
+        let mut plan = Box::new(Planned {
             kind: call.kind,
             tensors: [self.tensor(&call.a)?, self.tensor(&call.b)?, self.tensor(&call.output)?],
             scalar_type: call.scalar_type(),
@@ -155,7 +156,7 @@ struct Contraction {
 }
 
 #[derive(Debug)]
-struct Plan {
+struct Planned {
     kind: Kind,
     /// A, B, and C and D in one.
     tensors: [Tensor; 3],
@@ -167,8 +168,8 @@ struct Plan {
 }
 
 #[rustfmt::skip]
-impl Plan {
-    fn plan_contraction(&mut self, tuning: &Tuning) -> Result<(), Reason> {
+impl Planned {
+    fn plan_contraction(&mut self, tuning: &Tuning) -> Result<(), Refusal> {
         let handle = &*self.handle;
         let [(a, modes_a), (b, modes_b), (d, modes_d)] = self.tensors.each_ref().map(Tensor::raw);
         let [align_a, align_b, align_d] = self.tensors.each_ref().map(|it| handle.alignment(it));
@@ -201,7 +202,7 @@ impl Plan {
         }
     }
 
-    fn size_reduction(&mut self, operator: cutensorOperator_t, tuning: &Tuning) -> Result<(), Reason> {
+    fn size_reduction(&mut self, operator: cutensorOperator_t, tuning: &Tuning) -> Result<(), Refusal> {
         let Handle { library, functions, raw, .. } = *self.handle;
         let [(a, modes_a), _, (d, modes_d)] = self.tensors.each_ref().map(Tensor::raw);
         let [sample_a, _, sample_d] = self.tensors.each_ref().map(Tensor::sample);
@@ -227,13 +228,13 @@ impl Plan {
     }
 }
 
-impl super::Plan for Plan {
+impl super::LibraryPlan for Planned {
     fn workspace_bytes(&self) -> usize {
         self.workspace_bytes as usize
     }
 
     #[rustfmt::skip]
-    unsafe fn run(&self, launch: &Launch) -> Result<(), Reason> {
+    unsafe fn run(&self, launch: &Launch) -> Result<(), Refusal> {
         let handle = &*self.handle;
         let [a, b, c, d] = launch.pointers();
         let [(desc_a, modes_a), (desc_b, modes_b), (desc_d, modes_d)] =

@@ -8,9 +8,10 @@ use cutensor_sys::Library;
 use cutensor_sys::v2::*;
 
 use super::description::{Description, Operand};
-use super::{HostScalar, Launch, Reason, Tuning, call, check};
+use super::{HostScalar, Launch, Tuning, call, check};
 use crate::Precision;
-use crate::engine::cutensor::program::Kind;
+use crate::engine::Refusal;
+use crate::engine::cutensor::calls::Kind;
 
 /// An object that the library allocated, and the function that frees it.
 #[derive(Debug)]
@@ -27,8 +28,8 @@ impl<T> Owned<T> {
     /// That object is a new one, which `destroy` frees.
     unsafe fn new(
         destroy: unsafe extern "C" fn(*mut T) -> cutensorStatus_t,
-        create: impl FnOnce(&mut *mut T) -> Result<(), Reason>,
-    ) -> Result<Self, Reason> {
+        create: impl FnOnce(&mut *mut T) -> Result<(), Refusal>,
+    ) -> Result<Self, Refusal> {
         let mut raw = null_mut();
         create(&mut raw)?;
         Ok(Self { raw, destroy })
@@ -74,7 +75,7 @@ impl Handle {
         library: &'static Library,
         functions: &'static Functions,
         context: &Arc<CudaContext>,
-    ) -> Result<Self, Reason> {
+    ) -> Result<Self, Refusal> {
         let mut raw = null_mut();
         // SAFETY: `raw` is a place for the handle.
         check(library, "cutensorCreate", unsafe { (functions.cutensorCreate)(&mut raw) })?;
@@ -98,11 +99,12 @@ impl Handle {
             Precision::Bf16x9 => functions.CUTENSOR_COMPUTE_DESC_9X16BF.get().ok()?,
             // The older of its two names.
             Precision::FixedPoint => functions.CUTENSOR_COMPUTE_DESC_8XINT8.get().ok()?,
+            _ => return None,
         })
     }
 
     #[rustfmt::skip]
-    fn tensor(&self, operand: &Operand) -> Result<Owned<cutensorTensorDescriptor>, Reason> {
+    fn tensor(&self, operand: &Operand) -> Result<Owned<cutensorTensorDescriptor>, Refusal> {
         let Operand { ref extents, ref strides, data_type, alignment, .. } = *operand;
         // SAFETY: the extents and strides have one entry for each mode.
         unsafe {
@@ -120,7 +122,7 @@ impl Handle {
         call: &Description,
         tensors: &Tensors,
         compute: cutensorComputeDescriptor_t,
-    ) -> Result<Owned<cutensorOperationDescriptor>, Reason> {
+    ) -> Result<Owned<cutensorOperationDescriptor>, Refusal> {
         let [a, b, d] = tensors.each_ref().map(|tensor| tensor.raw);
         let [(modes_a, op_a), (modes_b, op_b), (modes_d, op_c)] =
             [&call.a, &call.b, &call.output].map(|it| (it.modes.as_ptr(), it.operator));
@@ -148,7 +150,7 @@ impl Handle {
     }
 
     #[rustfmt::skip]
-    fn preference(&self, tuning: &Tuning) -> Result<Owned<cutensorPlanPreference>, Reason> {
+    fn preference(&self, tuning: &Tuning) -> Result<Owned<cutensorPlanPreference>, Refusal> {
         let jit = if tuning.jit {
             cutensorJitMode_t::CUTENSOR_JIT_MODE_DEFAULT
         } else {
@@ -176,7 +178,7 @@ impl super::Handle for Handle {
         self: Arc<Self>,
         call: &Description,
         tuning: &Tuning,
-    ) -> Result<Box<dyn super::Plan>, Reason> {
+    ) -> Result<Box<dyn super::LibraryPlan>, Refusal> {
         let compute = self.compute(call.is_double, tuning.precision)
             .ok_or_else(|| tuning.missing_precision(self.library))?;
         let tensors = [self.tensor(&call.a)?, self.tensor(&call.b)?, self.tensor(&call.output)?];
@@ -208,9 +210,9 @@ impl super::Handle for Handle {
             plan
         };
         if workspace_bytes > tuning.allow(workspace_bytes) {
-            return Err(format!("its plan needs {workspace_bytes} bytes of workspace, above the limit"));
+            return Err(format!("its plan needs {workspace_bytes} bytes of workspace, above the limit").into());
         }
-        Ok(Box::new(Plan {
+        Ok(Box::new(Planned {
             kind: call.kind,
             raw,
             scalar_type,
@@ -222,7 +224,7 @@ impl super::Handle for Handle {
 }
 
 #[derive(Debug)]
-struct Plan {
+struct Planned {
     kind: Kind,
     raw: Owned<cutensorPlan>,
     scalar_type: cudaDataType_t,
@@ -233,13 +235,13 @@ struct Plan {
     handle: Arc<Handle>,
 }
 
-impl super::Plan for Plan {
+impl super::LibraryPlan for Planned {
     fn workspace_bytes(&self) -> usize {
         self.workspace_bytes as usize
     }
 
     #[rustfmt::skip]
-    unsafe fn run(&self, launch: &Launch) -> Result<(), Reason> {
+    unsafe fn run(&self, launch: &Launch) -> Result<(), Refusal> {
         let (handle, plan) = (&*self.handle, self.raw.raw);
         let [a, b, c, d] = launch.pointers();
         let scalars = launch.encode_scalars(self.scalar_type);

@@ -6,9 +6,9 @@ use super::operators::{KEEPS_NAN, PART_BY_PART, is_ordering};
 use super::{Builder, forbid_rounding_to};
 use crate::Unary;
 use crate::engine::cutensor::Reason;
-use crate::engine::cutensor::program::{Function, Term, View};
+use crate::engine::cutensor::calls::{Function, Region, Term};
+use crate::problem::ElementType;
 use crate::problem::{A, B, C, D, ElementwiseProblem, Input};
-use crate::tensor::ElementType;
 
 impl Builder<'_> {
     pub(super) fn elementwise(&mut self, problem: &ElementwiseProblem) -> Result<(), Reason> {
@@ -38,7 +38,7 @@ impl Builder<'_> {
         self.join(&output, Term::plain(&partial), second, c)
     }
 
-    fn view(&self, input: &Input, slot: usize) -> View {
+    fn view(&self, input: &Input, slot: usize) -> Region {
         self.operand(if input.in_place { D } else { slot }, input.element)
     }
 
@@ -49,7 +49,13 @@ impl Builder<'_> {
     }
 
     /// `output = x operator y`, where a maximum or a minimum with NaN is NaN.
-    fn join(&mut self, output: &View, x: Term, operator: Operator, y: Term) -> Result<(), Reason> {
+    fn join(
+        &mut self,
+        output: &Region,
+        x: Term,
+        operator: Operator,
+        y: Term,
+    ) -> Result<(), Reason> {
         if !is_ordering(operator) {
             return self.binary(output, x, operator, y);
         }
@@ -65,7 +71,7 @@ impl Builder<'_> {
 
     /// `output = alpha * input`, for any two types. cuTENSOR never mixes real and complex operands
     /// here, so it is given their parts as real tensors.
-    fn convert(&mut self, output: &View, input: &Input) -> Result<(), Reason> {
+    fn convert(&mut self, output: &Region, input: &Input) -> Result<(), Reason> {
         let mut view = self.view(input, A);
         let is_narrower = view.element.real().size() < output.element.real().size();
         if input.unary == Unary::AbsSquared && is_narrower {

@@ -5,16 +5,27 @@
 
 use cutensor_sys::cutensorOperator_t as Operator;
 
-use super::operators::{KEEPS_NAN, conjugated, is_ordering};
+use super::operators::{conjugated, is_ordering};
 use super::{Builder, forbid_rounding_to};
 use crate::engine::cutensor::Reason;
-use crate::engine::cutensor::program::{Function, Kind, Term, View};
+use crate::engine::cutensor::calls::{ALPHA, BETA, Function, Kind, Region, Term};
+use crate::problem::ElementType;
 use crate::problem::{A, B, C, ContractionProblem, D, ReductionProblem};
-use crate::tensor::ElementType;
 use crate::{Reduce, Unary};
 
-const ALPHA: usize = 0;
-const BETA: usize = 1;
+/// Brings the inverse hyperbolic sine of every finite number below 12, and leaves the greatest `f16`
+/// above 1000.
+const SHRINK: f64 = 1.0 / 64.0;
+
+pub(in crate::engine::cutensor) fn fold_operator(operator: Reduce) -> Operator {
+    match operator {
+        Reduce::Sum => Operator::CUTENSOR_OP_ADD,
+        Reduce::Product => Operator::CUTENSOR_OP_MUL,
+        Reduce::Max => Operator::CUTENSOR_OP_MAX,
+        Reduce::Min => Operator::CUTENSOR_OP_MIN,
+        _ => unreachable!("our crates are of one version, and know the same operators"),
+    }
+}
 
 impl Builder<'_> {
     pub(super) fn contraction(&mut self, problem: &ContractionProblem) -> Result<(), Reason> {
@@ -60,7 +71,7 @@ impl Builder<'_> {
 
     fn contract(
         &mut self,
-        output: &View,
+        output: &Region,
         [a, b, c]: [Term; 3],
         sums_nothing: bool,
     ) -> Result<(), Reason> {
@@ -76,8 +87,9 @@ impl Builder<'_> {
 
         let has_scalar = a.view.axes().is_empty() || b.view.axes().is_empty();
         if sums_nothing && (has_scalar || !a_needs.is_empty()) {
-            let operators = [Operator::CUTENSOR_OP_MUL, Operator::CUTENSOR_OP_ADD];
-            return self.trinary(output, [a, b, c], operators);
+            let operators @ [multiply, _] = [Operator::CUTENSOR_OP_MUL, Operator::CUTENSOR_OP_ADD];
+            self.when_beta(true, |this| this.binary(output, a.clone(), multiply, b.clone()))?;
+            return self.when_beta(false, |this| this.trinary(output, [a, b, c], operators));
         }
         let a = self.foldable(Kind::Contraction, a, &a_needs, output)?;
         let b = self.foldable(Kind::Contraction, b, &b_needs, output)?;
@@ -92,43 +104,80 @@ impl Builder<'_> {
         let c = conjugated(&self.operand(C, input.element), problem.conjugate_c);
         let c = c.times_given(BETA, Function::Identity);
         if problem.reduced.is_empty() {
-            let a = a.times_given(ALPHA, Function::Identity);
-            return self.binary(&output, a, Operator::CUTENSOR_OP_ADD, c);
+            return self.blend(&output, a, c);
         }
 
-        let operator = match problem.operator {
-            Reduce::Sum => Operator::CUTENSOR_OP_ADD,
-            Reduce::Product => Operator::CUTENSOR_OP_MUL,
-            Reduce::Max => Operator::CUTENSOR_OP_MAX,
-            Reduce::Min => Operator::CUTENSOR_OP_MIN,
-        };
+        let operator = fold_operator(problem.operator);
         let kind = Kind::Reduction(operator);
         let a = self.apply_before_folding(a, operator)?;
         let missing: Vec<_> = (0..self.axes.len()).filter(|&axis| !a.view.has(axis)).collect();
         let a = self.foldable(kind, a, &missing, &output)?;
-        let c = self.addend(c, &output)?;
-        let scaled = a.clone().times_given(ALPHA, Function::Identity);
-        self.emit(kind, [Some(scaled), None, Some(c)], &output)?;
-        if !is_ordering(operator) {
-            return Ok(());
+        if is_ordering(operator) {
+            let extreme = self.extreme(operator, a, &output)?;
+            return self.blend(&output, Term::plain(&extreme), c);
         }
+        let c = self.addend(c, &output)?;
+        self.emit(kind, [Some(a.times_given(ALPHA, Function::Identity)), None, Some(c)], &output)
+    }
 
+    /// `output = alpha * a + c`, with a call that lacks C if beta is 0.
+    fn blend(&mut self, output: &Region, a: Term, c: Term) -> Result<(), Reason> {
+        let a = a.times_given(ALPHA, Function::Identity);
+        self.when_beta(true, |this| this.assign(output, a.clone()))?;
+        self.when_beta(false, |this| this.binary(output, a, Operator::CUTENSOR_OP_ADD, c))
+    }
+
+    /// `term` folded with `operator` into a new tensor that is shaped `like` the output.
+    fn fold(&mut self, operator: Operator, term: Term, like: &Region) -> Result<Region, Reason> {
+        let result = self.zeros(like.element, &like.axes())?;
+        let inputs = [Some(term), None, Some(Term::plain(&result).times(0.0))];
+        self.emit(Kind::Reduction(operator), inputs, &result).map(|()| result)
+    }
+
+    /// The maximum or the minimum of `term`, in a new tensor.
+    ///
+    /// The library's own drops NaNs, and may start from the last finite number, which it then gives
+    /// for elements that are all infinite. CuPy avoids it for that reason.
+    fn extreme(&mut self, operator: Operator, term: Term, like: &Region) -> Result<Region, Reason> {
+        use Operator as Op;
+        self.work_around("it takes extra passes to keep NaNs and infinities");
+        let extreme = self.fold(operator, term.clone(), like)?;
+        if term.operator != Op::CUTENSOR_OP_ABS {
+            // The same fold of `asinh`, which leaves only infinities far from 0. So its sigmoid is 0
+            // just where the fold never left its start, and dividing by the ceiling mends that.
+            let is_maximum =
+                (operator == Op::CUTENSOR_OP_MAX) != (term.operator == Op::CUTENSOR_OP_NEG);
+            let (fold, scale) = if is_maximum {
+                (Op::CUTENSOR_OP_MAX, SHRINK)
+            } else {
+                (Op::CUTENSOR_OP_MIN, -SHRINK)
+            };
+            let mut flag =
+                self.fold(fold, Term::of(Op::CUTENSOR_OP_ASINH, &term.view).times(scale), like)?;
+            for function in [Op::CUTENSOR_OP_SIGMOID, Op::CUTENSOR_OP_CEIL] {
+                flag = self.evaluate(Term::of(function, &flag), like.element, &like.axes())?;
+            }
+            self.binary(
+                &extreme,
+                Term::of(Op::CUTENSOR_OP_RCP, &flag),
+                Op::CUTENSOR_OP_MUL,
+                Term::plain(&extreme),
+            )?;
+        }
         // A product of numbers from -1 to 1 is NaN only if one of them is.
-        self.work_around(KEEPS_NAN);
-        let flag = self.scratch_like(&output)?;
-        let bounded = Term::of(Operator::CUTENSOR_OP_TANH, &a.view);
-        let inputs = [Some(bounded), None, Some(Term::plain(&flag).times(0.0))];
-        self.emit(Kind::Reduction(Operator::CUTENSOR_OP_MUL), inputs, &flag)?;
-        self.restore_nan(&output, Term::plain(&output), &flag)
+        let flag =
+            self.fold(Op::CUTENSOR_OP_MUL, Term::of(Op::CUTENSOR_OP_TANH, &term.view), like)?;
+        self.restore_nan(&extreme, Term::plain(&extreme), &flag).map(|()| extreme)
     }
 
     /// Evaluates what a reduction cannot apply as it reads: a sign, which would leave a product,
-    /// and an operator that can make a NaN for a maximum or a minimum to drop.
+    /// and an operator that can make a NaN or an infinity for a maximum or a minimum to lose.
     fn apply_before_folding(&mut self, term: Term, fold: Operator) -> Result<Term, Reason> {
         use Operator as Op;
-        let keeps_numbers = [Op::CUTENSOR_OP_IDENTITY, Op::CUTENSOR_OP_ABS, Op::CUTENSOR_OP_NEG];
+        let is_harmless = matches!(term.operator, Op::CUTENSOR_OP_IDENTITY | Op::CUTENSOR_OP_NEG)
+            || (term.operator, fold) == (Op::CUTENSOR_OP_ABS, Op::CUTENSOR_OP_MAX);
         let is_needed = (fold == Op::CUTENSOR_OP_MUL && term.scalar.factor != 1.0)
-            || (is_ordering(fold) && !keeps_numbers.contains(&term.operator));
+            || (is_ordering(fold) && !is_harmless);
         if !is_needed {
             return Ok(term);
         }
@@ -145,7 +194,7 @@ impl Builder<'_> {
         kind: Kind,
         term: Term,
         missing: &[usize],
-        output: &View,
+        output: &Region,
     ) -> Result<Term, Reason> {
         let view = &term.view;
         let is_too_wide = |axis: usize| {
@@ -170,7 +219,7 @@ impl Builder<'_> {
     }
 
     /// The addend as cuTENSOR wants it: laid out like the output, and with no operator.
-    fn addend(&mut self, term: Term, output: &View) -> Result<Term, Reason> {
+    fn addend(&mut self, term: Term, output: &Region) -> Result<Term, Reason> {
         if term.view.is_laid_out_like(output) && term.operator == Operator::CUTENSOR_OP_IDENTITY {
             return Ok(term);
         }
@@ -178,7 +227,7 @@ impl Builder<'_> {
             "an addend that is conjugated, or not laid out like the result, is copied",
         );
         let scalar = term.scalar;
-        self.seed(output, term)?;
+        self.when_beta(false, |this| this.assign(output, Term::of(term.operator, &term.view)))?;
         Ok(Term { scalar, ..Term::plain(output) })
     }
 }

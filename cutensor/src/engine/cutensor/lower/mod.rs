@@ -11,23 +11,26 @@ mod split;
 #[cfg(test)]
 mod tests;
 
+pub(super) use self::folds::fold_operator;
 use super::Reason;
+use super::calls::{CallList, Region, Storage};
 use super::limits::Limits;
-use super::program::{Memory, Program, View, WORKSPACE_ALIGNMENT};
+use crate::memory::ALIGNMENT;
+use crate::problem::ElementType;
 use crate::problem::{Axis, Problem};
-use crate::tensor::ElementType;
 
 pub(super) fn lower(
     problem: &Problem,
     limits: &Limits,
     workspace_limit: usize,
-) -> Result<Program, Reason> {
+) -> Result<CallList, Reason> {
     let axes = match problem {
         Problem::Contraction(p) => [&p.m[..], &p.n, &p.k, &p.batch].concat(),
         Problem::Elementwise(p) => p.axes.to_vec(),
         Problem::Reduction(p) => [&p.kept[..], &p.reduced].concat(),
     };
-    let mut builder = Builder { limits, workspace_limit, axes, program: Program::default() };
+    let mut builder =
+        Builder { limits, workspace_limit, axes, list: CallList::default(), if_beta_is_zero: None };
     if limits.predates_the_gpu() {
         builder.work_around(format!("version {} has no machine code for this GPU", limits.version));
     }
@@ -36,15 +39,17 @@ pub(super) fn lower(
         Problem::Elementwise(problem) => builder.elementwise(problem),
         Problem::Reduction(problem) => builder.reduction(problem),
     }?;
-    Ok(builder.program)
+    Ok(builder.list)
 }
 
-/// A program in the making.
+/// A list in the making.
 struct Builder<'a> {
     limits: &'a Limits,
     workspace_limit: usize,
     axes: Vec<Axis>,
-    program: Program,
+    list: CallList,
+    /// For the calls that are added now.
+    if_beta_is_zero: Option<bool>,
 }
 
 impl Builder<'_> {
@@ -54,37 +59,54 @@ impl Builder<'_> {
 
     fn work_around(&mut self, reason: impl Into<Reason>) {
         let reason = reason.into();
-        if !self.program.workarounds.contains(&reason) {
-            self.program.workarounds.push(reason);
+        if !self.list.workarounds.contains(&reason) {
+            self.list.workarounds.push(reason);
         }
     }
 
     /// The problem's operand in `slot`.
-    fn operand(&self, slot: usize, element: ElementType) -> View {
+    fn operand(&self, slot: usize, element: ElementType) -> Region {
         let strides = self.axes.iter().map(|axis| axis.strides[slot]).collect();
-        View { memory: Memory::Slot(slot), offset: 0, element, strides }
+        Region { memory: Storage::Slot(slot), offset: 0, element, strides }
     }
 
     /// A new packed tensor in the workspace, with `axes` from the innermost out.
-    fn scratch(&mut self, element: ElementType, axes: &[usize]) -> Result<View, Reason> {
+    fn scratch(&mut self, element: ElementType, axes: &[usize]) -> Result<Region, Reason> {
         let mut strides = vec![0; self.axes.len()];
         let mut volume = 1_usize;
         for &axis in axes {
             strides[axis] = volume as isize;
             volume = volume.saturating_mul(self.axes[axis].extent);
         }
-        let start = self.program.scratch_bytes;
+        let start = self.list.scratch_bytes;
         let bytes = volume.saturating_mul(element.size());
         let limit = self.workspace_limit.min(isize::MAX as usize);
-        let end = start.saturating_add(bytes).checked_next_multiple_of(WORKSPACE_ALIGNMENT);
-        self.program.scratch_bytes = end.filter(|&end| end <= limit).ok_or_else(|| {
-            let reasons = self.program.workarounds.join(", and ");
+        let end = start.saturating_add(bytes).checked_next_multiple_of(ALIGNMENT);
+        self.list.scratch_bytes = end.filter(|&end| end <= limit).ok_or_else(|| {
+            let reasons = self.list.workarounds.join(", and ");
             format!("{reasons}, which takes more than the {limit} bytes of workspace allowed")
         })?;
-        Ok(View { memory: Memory::Scratch(start), offset: 0, element, strides })
+        Ok(Region { memory: Storage::Scratch(start), offset: 0, element, strides })
     }
 
-    fn scratch_like(&mut self, view: &View) -> Result<View, Reason> {
+    /// As [`scratch`](Self::scratch), cleared before any call.
+    fn zeros(&mut self, element: ElementType, axes: &[usize]) -> Result<Region, Reason> {
+        let start = self.list.scratch_bytes;
+        self.scratch(element, axes)
+            .inspect(|_| self.list.zeros.push(start..self.list.scratch_bytes))
+    }
+
+    /// Adds the calls of `build` for the launches in which beta is 0, or for the others.
+    fn when_beta(
+        &mut self,
+        is_zero: bool,
+        build: impl FnOnce(&mut Self) -> Result<(), Reason>,
+    ) -> Result<(), Reason> {
+        self.if_beta_is_zero = Some(is_zero);
+        build(self).map(|()| self.if_beta_is_zero = None)
+    }
+
+    fn scratch_like(&mut self, view: &Region) -> Result<Region, Reason> {
         self.scratch(view.element, &view.axes())
     }
 }

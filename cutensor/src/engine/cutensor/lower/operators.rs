@@ -4,13 +4,13 @@ use cutensor_sys::cutensorOperator_t as Operator;
 
 use super::{Builder, forbid_rounding_to};
 use crate::engine::cutensor::Reason;
-use crate::engine::cutensor::program::{Function, Term, View};
+use crate::engine::cutensor::calls::{Function, Region, Term};
 use crate::{Binary, Unary};
 
 pub(super) const KEEPS_NAN: &str = "it takes extra passes to keep NaNs";
 pub(super) const PART_BY_PART: &str = "the real and imaginary parts take a pass each";
 
-pub(super) fn conjugated(view: &View, conjugate: bool) -> Term {
+pub(super) fn conjugated(view: &Region, conjugate: bool) -> Term {
     if conjugate { Term::of(Operator::CUTENSOR_OP_CONJ, view) } else { Term::plain(view) }
 }
 
@@ -18,7 +18,7 @@ impl Builder<'_> {
     /// `unary` of `view`, which is conjugated first if asked. The term has the view's type.
     pub(super) fn unary(
         &mut self,
-        view: &View,
+        view: &Region,
         conjugate: bool,
         unary: Unary,
     ) -> Result<Term, Reason> {
@@ -39,9 +39,8 @@ impl Builder<'_> {
             (Unary::AbsSquared | Unary::Real | Unary::Imag, true) => {
                 self.work_around(PART_BY_PART);
                 let real = self.narrowest(view, conjugate, unary)?;
-                let result = self.scratch_like(view)?;
-                self.assign(&result.part(0), real.clone())?;
-                self.assign(&result.part(1), real.times(0.0))?;
+                let result = self.zeros(element, &view.axes())?;
+                self.assign(&result.part(0), real)?;
                 Ok(Term::plain(&result))
             }
             (_, complex) => real_function(unary, version.major)
@@ -54,7 +53,7 @@ impl Builder<'_> {
     /// As [`unary`](Self::unary), but the term is real if the operator's results are.
     pub(super) fn narrowest(
         &mut self,
-        view: &View,
+        view: &Region,
         conjugate: bool,
         unary: Unary,
     ) -> Result<Term, Reason> {
@@ -66,7 +65,7 @@ impl Builder<'_> {
         }
     }
 
-    fn abs_squared(&mut self, view: &View) -> Result<Term, Reason> {
+    fn abs_squared(&mut self, view: &Region) -> Result<Term, Reason> {
         if !view.element.is_complex() {
             return self.times_itself(Term::plain(view), Unary::AbsSquared);
         }
@@ -99,6 +98,7 @@ impl Builder<'_> {
             Binary::Div => (Operator::CUTENSOR_OP_MUL, self.reciprocal(right)?),
             Binary::Max => (Operator::CUTENSOR_OP_MAX, right),
             Binary::Min => (Operator::CUTENSOR_OP_MIN, right),
+            _ => return Err(format!("it has no {binary:?}")),
         })
     }
 

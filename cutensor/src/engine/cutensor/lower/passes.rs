@@ -4,12 +4,12 @@ use cutensor_sys::cutensorOperator_t as Operator;
 
 use super::Builder;
 use crate::engine::cutensor::Reason;
-use crate::engine::cutensor::program::{Function, Kind, Term, View};
-use crate::tensor::ElementType::{self, F32};
+use crate::engine::cutensor::calls::{Kind, Region, Term};
+use crate::problem::ElementType::{self, F32};
 
 impl Builder<'_> {
     /// `output = term`, in the output's type.
-    pub(super) fn assign(&mut self, output: &View, mut term: Term) -> Result<(), Reason> {
+    pub(super) fn assign(&mut self, output: &Region, mut term: Term) -> Result<(), Reason> {
         let (from, to) = (term.view.element, output.element);
         if !self.converts(from, to) {
             let widens =
@@ -34,18 +34,17 @@ impl Builder<'_> {
     }
 
     /// An exact copy of a tensor of 16 bits. A `bf16` is the upper half of an `f32`.
-    fn widen_to_f32(&mut self, view: &View) -> Result<View, Reason> {
+    fn widen_to_f32(&mut self, view: &Region) -> Result<Region, Reason> {
         if view.element != ElementType::Bf16 {
             return self.evaluate(Term::plain(view), F32, &view.axes());
         }
-        let wide = self.scratch(F32, &view.axes())?;
-        self.assign(&wide.half(0, view.element), Term::plain(view).times(0.0))?;
+        let wide = self.zeros(F32, &view.axes())?;
         self.assign(&wide.half(1, view.element), Term::plain(view))?;
         Ok(wide)
     }
 
     /// A copy of an input that is about to be overwritten.
-    pub(super) fn copy_out(&mut self, view: &View) -> Result<View, Reason> {
+    pub(super) fn copy_out(&mut self, view: &Region) -> Result<Region, Reason> {
         self.work_around("an update in place goes through a copy");
         self.evaluate(Term::plain(view), view.element, &view.axes())
     }
@@ -56,7 +55,7 @@ impl Builder<'_> {
         term: Term,
         element: ElementType,
         axes: &[usize],
-    ) -> Result<View, Reason> {
+    ) -> Result<Region, Reason> {
         let view = self.scratch(element, axes)?;
         self.assign(&view, term)?;
         Ok(view)
@@ -65,7 +64,7 @@ impl Builder<'_> {
     /// `output = x operator y`, for an operator that commutes.
     pub(super) fn binary(
         &mut self,
-        output: &View,
+        output: &Region,
         x: Term,
         operator: Operator,
         y: Term,
@@ -80,7 +79,7 @@ impl Builder<'_> {
     /// `output = (a first b) second c`.
     pub(super) fn trinary(
         &mut self,
-        output: &View,
+        output: &Region,
         [a, b, c]: [Term; 3],
         [first, second]: [Operator; 2],
     ) -> Result<(), Reason> {
@@ -89,7 +88,7 @@ impl Builder<'_> {
 
     fn combine(
         &mut self,
-        output: &View,
+        output: &Region,
         kind: Kind,
         mut others: [Option<Term>; 2],
         c: Term,
@@ -103,22 +102,11 @@ impl Builder<'_> {
             self.work_around(
                 "an operand that is not laid out like the output is copied there first",
             );
-            self.seed(output, Term { operator: Operator::CUTENSOR_OP_IDENTITY, ..c.clone() })?;
+            self.assign(output, Term::plain(&c.view))?;
             Term { view: output.clone(), ..c }
         };
         let [a, b] = others;
         self.emit(kind, [a, b, Some(c)], output)
-    }
-
-    /// Puts the unscaled value of `term` in `output`, without reading it if its scalar is 0.
-    pub(super) fn seed(&mut self, output: &View, term: Term) -> Result<(), Reason> {
-        let unscaled = Term::of(term.operator, &term.view);
-        match term.scalar.given {
-            Some((index, Function::Identity)) => {
-                self.assign(output, unscaled.times_given(index, Function::IsNonzero))
-            }
-            _ => self.assign(output, unscaled),
-        }
     }
 
     /// `output = value`, but NaN wherever `flag` is.
@@ -127,9 +115,9 @@ impl Builder<'_> {
     /// tangent of everything else is finite, so `tanh(flag) - tanh(flag)` is either 0 or NaN.
     pub(super) fn restore_nan(
         &mut self,
-        output: &View,
+        output: &Region,
         value: Term,
-        flag: &View,
+        flag: &Region,
     ) -> Result<(), Reason> {
         let bounded = Term::of(Operator::CUTENSOR_OP_TANH, flag);
         let terms = [bounded.clone(), bounded.times(-1.0), value];

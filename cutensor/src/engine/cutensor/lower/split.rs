@@ -2,7 +2,7 @@
 
 use super::Builder;
 use crate::engine::cutensor::Reason;
-use crate::engine::cutensor::program::{Call, Kind, Loop, Term, View};
+use crate::engine::cutensor::calls::{Kind, LibraryCall, Loop, Region, Term};
 use crate::problem::{A, B, D};
 
 /// Past this, a loop of launches takes so long that an error serves the caller better.
@@ -16,15 +16,22 @@ struct Obstacle {
 }
 
 impl Builder<'_> {
-    /// Adds a call to the program. Every call passes through here, and so through every limit.
+    /// Adds a call to the list. Every call passes through here, and so through every limit.
     pub(super) fn emit(
         &mut self,
         kind: Kind,
         inputs: [Option<Term>; 3],
-        output: &View,
+        output: &Region,
     ) -> Result<(), Reason> {
         let (output, extents) = (output.clone(), self.extents());
-        let call = Call { kind, inputs, output, extents, loops: Vec::new() };
+        let call = LibraryCall {
+            kind,
+            inputs,
+            output,
+            extents,
+            loops: Vec::new(),
+            if_beta_is_zero: self.if_beta_is_zero,
+        };
         let (version, max_rank) = (self.limits.version, self.limits.max_rank());
         if call.views().any(|view| view.axes().len() > max_rank) {
             return Err(format!("version {version} takes at most {max_rank} modes in a tensor"));
@@ -32,10 +39,10 @@ impl Builder<'_> {
         self.emit_slices(call)
     }
 
-    fn emit_slices(&mut self, call: Call) -> Result<(), Reason> {
+    fn emit_slices(&mut self, call: LibraryCall) -> Result<(), Reason> {
         let Some(Obstacle { what, axis, chunk }) = self.obstacle(&call) else {
             self.check(&call)?;
-            self.program.calls.push(call);
+            self.list.calls.push(call);
             return Ok(());
         };
         if !call.output.has(axis) {
@@ -50,11 +57,11 @@ impl Builder<'_> {
         remainder.map_or(Ok(()), |call| self.emit_slices(call))
     }
 
-    fn obstacle(&self, call: &Call) -> Option<Obstacle> {
+    fn obstacle(&self, call: &LibraryCall) -> Option<Obstacle> {
         let has = |slot, axis| call.view(slot).is_some_and(|view| view.has(axis));
         let is_batch =
             |axis| call.kind == Kind::Contraction && [A, B, D].iter().all(|&slot| has(slot, axis));
-        let to_unroll = |view: &View| {
+        let to_unroll = |view: &Region| {
             let find = |is_flawed: &dyn Fn(usize) -> bool| {
                 view.axes().into_iter().find(|&axis| is_flawed(axis))
             };
@@ -73,7 +80,7 @@ impl Builder<'_> {
         call.views().find_map(to_unroll).or_else(|| self.oversized_group(call))
     }
 
-    fn oversized_group(&self, call: &Call) -> Option<Obstacle> {
+    fn oversized_group(&self, call: &LibraryCall) -> Option<Obstacle> {
         let limit = self.limits.max_volume(call.kind);
         let group_of = |axis| {
             let operands: Vec<bool> = call.views().map(|view| view.has(axis)).collect();
@@ -95,14 +102,14 @@ impl Builder<'_> {
     }
 
     /// The limits on each slice that no further slicing gets round.
-    fn check(&self, call: &Call) -> Result<(), Reason> {
+    fn check(&self, call: &LibraryCall) -> Result<(), Reason> {
         let version = self.limits.version;
         if let Some(view) = call.views().find(|view| !self.limits.has_type(view.element)) {
             return Err(format!("version {version} has no {} on this GPU", view.element));
         }
         let checked = if call.kind == Kind::Contraction { usize::MAX } else { 1 };
         if self.limits.needs_unit_stride(call.kind)
-            && call.views().take(checked).any(View::lacks_unit_stride)
+            && call.views().take(checked).any(Region::lacks_unit_stride)
         {
             return Err(format!("version {version} needs a contiguous mode in each slice"));
         }
@@ -111,9 +118,9 @@ impl Builder<'_> {
 }
 
 /// A loop over the whole chunks of `axis`, and a call for the indices that are left, if any are.
-fn split(call: Call, axis: usize, chunk: usize) -> (Call, Option<Call>) {
+fn split(call: LibraryCall, axis: usize, chunk: usize) -> (LibraryCall, Option<LibraryCall>) {
     let (count, left) = (call.extents[axis] / chunk, call.extents[axis] % chunk);
-    let bytes = |view: &View, indices: usize| {
+    let bytes = |view: &Region, indices: usize| {
         view.strides[axis] * indices as isize * view.element.size() as isize
     };
     let slice = |start, extent| {

@@ -14,7 +14,7 @@ fn limits([major, minor, patch]: [usize; 3], cuda: usize, sm: i32) -> Result<Lim
     Limits::new(Version::new(major, minor, patch), CudaVersion::new(cuda, 2), (sm / 10, sm % 10))
 }
 
-fn lowered(problem: &Problem, version: [usize; 3]) -> Result<Program, Reason> {
+fn lowered(problem: &Problem, version: [usize; 3]) -> Result<CallList, Reason> {
     lower(problem, &limits(version, 12, 80)?, 1 << 20)
 }
 
@@ -42,9 +42,9 @@ fn contraction([m, n, k, batch]: [&[(usize, [isize; 4])]; 4]) -> Problem {
 }
 
 /// The first element and the length of what each launch writes, for an output that is a vector.
-fn slices(program: &Program) -> Vec<(usize, usize)> {
+fn slices(list: &CallList) -> Vec<(usize, usize)> {
     let mut slices = Vec::new();
-    for call in &program.calls {
+    for call in &list.calls {
         let mut starts = vec![call.output.offset];
         for each in &call.loops {
             let moves = (0..each.count as isize).map(|index| index * each.steps[D]);
@@ -138,14 +138,32 @@ fn a_copy_too_large_to_count_is_refused_for_its_workspace() {
 }
 
 #[test]
+fn volta_and_pascal_need_a_version_before_2_2() {
+    for sm in [60, 61, 70, 72] {
+        assert!(limits([2, 1, 0], 12, sm).is_ok());
+        for version in [[2, 2, 0], [2, 3, 0], [2, 9, 0]] {
+            assert!(limits(version, 12, sm).unwrap_err().contains("2.1 is the last version"));
+        }
+    }
+    assert!(limits([2, 2, 0], 11, 75).is_ok());
+}
+
+#[test]
+fn a_build_for_cuda_11_has_no_code_for_blackwell() {
+    let predates = |cuda, sm| limits([2, 2, 0], cuda, sm).unwrap().predates_the_gpu();
+    assert_eq!([predates(11, 90), predates(11, 100), predates(11, 120)], [false, true, true]);
+    assert!(!predates(12, 120));
+}
+
+#[test]
 fn the_gpu_has_to_suit_the_build() {
     assert_eq!(
         limits([2, 3, 0], 13, 70).unwrap_err(),
         "its build for CUDA 13.2 needs sm_75 or later"
     );
     let on = |element, version, cuda, sm| {
-        let program = lower(&copy(element, &[]), &limits(version, cuda, sm)?, 0)?;
-        Ok::<_, Reason>(program.workarounds.concat())
+        let list = lower(&copy(element, &[]), &limits(version, cuda, sm)?, 0)?;
+        Ok::<_, Reason>(list.workarounds.concat())
     };
     let (f32, bf16) = (ElementType::F32, ElementType::Bf16);
     assert_eq!(on(f32, [1, 6, 1], 11, 90).unwrap(), "");

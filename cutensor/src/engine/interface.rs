@@ -1,0 +1,198 @@
+//! What the rest of the crate asks of an engine.
+
+use std::fmt::Debug;
+
+use num_complex::Complex64;
+
+use crate::memory::{Address, Stream, StreamHandle, Workspace};
+use crate::options::Options;
+use crate::problem::{ConvolutionProblem, Problem, Task};
+use crate::{Error, Result};
+
+/// An engine, loaded for the host or for one CUDA context, and shared by all its streams.
+///
+/// It implements the method for the [work](super::Work) that it is listed with. The context is
+/// current in every call.
+pub(crate) trait Planner: Debug + Send + Sync {
+    fn plan(&self, _: &Request, _: Planning<'_>) -> Result<Box<dyn Kernel>, Refusal> {
+        Err(Refusal::Declined("it has no kernels for this".to_owned()))
+    }
+
+    /// The addend, if the problem has one, is the output itself.
+    fn plan_convolution(
+        &self,
+        _: &Request<&ConvolutionProblem>,
+        _: Planning<'_>,
+    ) -> Result<Box<dyn Kernel>, Refusal> {
+        Err(Refusal::Declined("it has no kernels for convolutions".to_owned()))
+    }
+
+    /// The kernels that are worth timing, of which [`plan`](Self::plan)'s is one. Their names differ.
+    fn candidates(
+        &self,
+        request: &Request,
+        planning: Planning<'_>,
+    ) -> Result<Vec<Box<dyn Kernel>>, Refusal> {
+        Ok(vec![self.plan(request, planning)?])
+    }
+
+    /// A trial for each kernel, or kind of call, that the engine has on this device.
+    fn trials(&self, _: Planning<'_>) -> Vec<Trial> {
+        Vec::new()
+    }
+}
+
+impl dyn Planner + '_ {
+    pub fn plan_task(
+        &self,
+        request: &Request<Task>,
+        planning: Planning<'_>,
+    ) -> Result<Box<dyn Kernel>, Refusal> {
+        match &request.problem {
+            Task::Single(problem) => self.plan(&request.with_problem(problem.clone()), planning),
+            Task::Convolution(problem) => {
+                self.plan_convolution(&request.with_problem(&**problem), planning)
+            }
+        }
+    }
+}
+
+/// Everything that a kernel may depend on.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Request<P = Problem> {
+    pub problem: P,
+    /// On a GPU, a power of two that divides each slot's address: 256, or from the element's size
+    /// up to 16. On the CPU it is 1, and pointers are aligned as Rust aligns their type.
+    pub alignments: [usize; 4],
+    pub options: Options,
+    /// The most that [`Kernel::workspace_bytes`] may be. The CPU comes as close as it can.
+    pub workspace_limit: usize,
+}
+
+impl<P> Request<P> {
+    pub fn with_problem<Q>(&self, problem: Q) -> Request<Q> {
+        let Self { alignments, options, workspace_limit, .. } = *self;
+        Request { problem, alignments, options, workspace_limit }
+    }
+}
+
+/// The circumstances in which a request is planned.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Planning<'a> {
+    /// Where the kernel will run.
+    pub stream: &'a dyn Stream,
+    /// The names of [trials](Trial) whose code is not to be used. An engine that has no other way
+    /// may ignore them, and is then passed over.
+    #[allow(dead_code, reason = "no engine has another way yet")]
+    pub set_aside: &'a [String],
+}
+
+/// What changes from one run of a kernel to the next.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Arguments {
+    /// Index 0 of each slot. A slot that the problem does not use holds D's address.
+    pub addresses: [Address; 4],
+    /// Each is exact in the problem's arithmetic, and real unless an operand is complex.
+    pub scalars: [Complex64; 3],
+    /// At least [`Kernel::workspace_bytes`].
+    pub workspace: Workspace,
+    /// Where a GPU kernel queues its work.
+    pub stream: StreamHandle,
+}
+
+/// A problem made ready to run on one engine. Many threads may run it at once.
+///
+/// A GPU kernel's work only ever runs on the stream that it was planned for, so the memory that it
+/// owns is ordered by that stream alone. It may be launched into a capture on another, though.
+pub(crate) trait Kernel: Debug + Send + Sync {
+    /// Says which code will run, for a plan's description.
+    fn name(&self) -> String;
+
+    /// Why this takes more passes than the problem needs, if it does. Another engine's direct
+    /// kernel is then preferred.
+    fn workaround(&self) -> Option<&str> {
+        None
+    }
+
+    /// The scratch memory that a launch needs.
+    fn workspace_bytes(&self) -> usize;
+
+    /// The scratch memory with which a launch from this thread would be fastest. It is not asked of
+    /// a kernel that needs none.
+    fn useful_workspace_bytes(&self) -> usize {
+        self.workspace_bytes()
+    }
+
+    /// About how much of the host's memory it holds, for the cache's account.
+    fn heap_bytes(&self) -> usize;
+
+    /// What has to pass on a card before this is used there.
+    fn trials(&self) -> Vec<Trial> {
+        Vec::new()
+    }
+
+    /// Computes the result on the CPU, or queues the work on a GPU. It neither allocates nor waits.
+    ///
+    /// # Safety
+    ///
+    /// Each address is aligned as the request said, and valid for every offset of its slot until
+    /// the work is done. Nothing else writes the inputs, or touches D or the workspace, meanwhile.
+    /// On a GPU, the stream's context is current.
+    unsafe fn launch(&self, arguments: &Arguments) -> Result<(), Refusal>;
+}
+
+/// A small ragged problem that one kernel, or one kind of call into a library, must get right.
+///
+/// Every real number of its operands is 1 or -1, and the result must be the CPU's exactly. A
+/// convolution's trial has no addend.
+pub(crate) struct Trial {
+    /// Of that kernel or kind of call. It is the same whenever the trial is.
+    pub name: String,
+    /// Makes the request, which is needed only once on each card.
+    pub request: Box<dyn Fn() -> Request<Task> + Send + Sync>,
+}
+
+/// Why an engine was not loaded, made no kernel, or did not launch one.
+#[derive(Clone, Debug)]
+pub(crate) enum Refusal {
+    /// It cannot do this, for a reason that users are shown. The next choice is tried.
+    Declined(String),
+    /// The driver or a library turned a call down, and the work can start over: D is as it was, or
+    /// is no input. The next choice is tried.
+    Rejected(Error),
+    /// Something is broken, and trying another engine would hide it.
+    Failed(Error),
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<String> for Refusal {
+    fn from(reason: String) -> Self {
+        Self::Declined(reason)
+    }
+}
+
+impl Refusal {
+    /// The same, with the same status, in other words.
+    pub fn reworded(self, reword: impl FnOnce(String) -> String) -> Self {
+        match self {
+            Self::Declined(reason) => Self::Declined(reword(reason)),
+            Self::Rejected(error) => Self::Rejected(Error::Backend {
+                detail: reword(error.to_string()),
+                status: error.status(),
+            }),
+            failed => failed,
+        }
+    }
+
+    pub fn into_error(self) -> Error {
+        match self {
+            Self::Declined(detail) => Error::backend(detail),
+            Self::Rejected(error) | Self::Failed(error) => error,
+        }
+    }
+}

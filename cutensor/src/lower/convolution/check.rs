@@ -1,0 +1,142 @@
+//! Checking a convolution, and bringing it to canonical form.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::roles::Roles;
+use crate::lower::Lowered;
+use crate::operand::Operands;
+use crate::problem::{A, B, C, ConvolutionProblem, D, MAX_PADDED_EXTENT, Pass, Spatial, Task};
+use crate::{Error, Mode, Precision, Result};
+
+/// What a builder was told, unchecked.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ConvolutionSettings {
+    pub pass: Pass,
+    pub stride: SmallVec<[usize; 3]>,
+    pub padding: SmallVec<[usize; 3]>,
+    pub dilation: SmallVec<[usize; 3]>,
+    pub groups: usize,
+    pub precision: Precision,
+}
+
+impl ConvolutionSettings {
+    pub fn new(pass: Pass) -> Self {
+        let (stride, padding, dilation) = (smallvec![1], smallvec![0], smallvec![1]);
+        Self { pass, stride, padding, dilation, groups: 1, precision: Precision::Full }
+    }
+}
+
+pub(in crate::lower) fn lower(
+    operands: &Operands<'_>,
+    settings: &ConvolutionSettings,
+) -> Result<Option<Lowered>> {
+    let &ConvolutionSettings { pass, groups, precision, .. } = settings;
+    let element = operands.output.element;
+    if element.is_complex() {
+        return Err(unsupported(format!("a convolution needs a real type, not {element}")));
+    }
+    if !precision.applies_to(element) {
+        return Err(unsupported(format!("precision {precision:?} does not apply to {element}")));
+    }
+    let roles = Roles::find(operands, pass)?;
+    check_channels(&roles, groups)?;
+    let spatial = (0..roles.spatial.len()).map(|axis| spatial(&roles, axis, settings));
+    let spatial = spatial.collect::<Result<_>>()?;
+    if operands.output.descriptor.is_empty() {
+        return Ok(None);
+    }
+
+    let layouts = [roles.layout(A)?, roles.layout(B)?, roles.layout(C)?, roles.layout(D)?];
+    let has_addend = operands.inputs[C].is_some();
+    let problem =
+        ConvolutionProblem { pass, element, precision, groups, spatial, layouts, has_addend };
+    Ok(Some(Lowered::new(Task::Convolution(Box::new(problem)), [0; 4], None)))
+}
+
+fn unsupported(detail: String) -> Error {
+    Error::Unsupported { detail }
+}
+
+fn check_channels(roles: &Roles<'_>, groups: usize) -> Result<()> {
+    let [input, filter, output] = roles.pass.slots();
+    roles.check_equal(roles.batch, [input, output])?;
+    roles.check_equal(roles.output_channel, [filter, output])?;
+    if groups == 1 {
+        return roles.check_equal(roles.input_channel, [input, filter]);
+    }
+    if groups == 0 {
+        return Err(unsupported("the number of groups must be at least 1".to_owned()));
+    }
+    for (slot, mode) in [(input, roles.input_channel), (output, roles.output_channel)] {
+        let channels = roles.extent(slot, mode);
+        if !channels.is_multiple_of(groups) {
+            let name = roles.name(slot);
+            let detail = format!("{groups} groups do not divide the {channels} channels of {name}");
+            return Err(Error::Layout { detail });
+        }
+    }
+    let [all, given] = [input, filter].map(|slot| roles.extent(slot, roles.input_channel));
+    if given != all / groups {
+        let detail = format!(
+            "{} has {given} input channels, but each of the {groups} groups of {} has {}",
+            roles.name(filter),
+            roles.name(input),
+            all / groups
+        );
+        return Err(Error::Layout { detail });
+    }
+    Ok(())
+}
+
+/// The value that a setting has for the spatial mode numbered `axis`.
+fn setting(name: &str, values: &[usize], modes: &[Mode], axis: usize) -> Result<usize> {
+    match values {
+        [value] => Ok(*value),
+        _ if values.len() == modes.len() => Ok(values[axis]),
+        _ => Err(unsupported(format!(
+            "the {name} {values:?} needs one value, or one for each of the spatial modes {modes:?}"
+        ))),
+    }
+}
+
+fn spatial(roles: &Roles<'_>, axis: usize, settings: &ConvolutionSettings) -> Result<Spatial> {
+    let stride = setting("stride", &settings.stride, &roles.spatial, axis)?;
+    let padding = setting("padding", &settings.padding, &roles.spatial, axis)?;
+    let dilation = setting("dilation", &settings.dilation, &roles.spatial, axis)?;
+    let (mode, slots) = (roles.spatial[axis], roles.pass.slots());
+    let extents @ [input, filter, output] = slots.map(|slot| roles.extent(slot, Some(mode)));
+    let name = |tensor: usize| roles.name(slots[tensor]);
+    let refuse = |detail| Err(Error::Mode { mode, detail });
+
+    if stride == 0 || dilation == 0 {
+        let zero = if stride == 0 { "stride" } else { "dilation" };
+        return refuse(format!("has a {zero} of 0, which must be at least 1"));
+    }
+    if filter == 0 {
+        return refuse(format!("has extent 0 in {}", name(1)));
+    }
+    let padded = input as u128 + 2 * padding as u128;
+    if padded > MAX_PADDED_EXTENT {
+        let detail = format!("mode {mode} of {} overflows with a padding of {padding}", name(0));
+        return Err(Error::Overflow { detail });
+    }
+    let span = (filter - 1) as u128 * dilation as u128 + 1;
+    if span > padded {
+        return refuse(format!(
+            "spans {span} in {}, which is larger than the {padded} of {} with its padding",
+            name(1),
+            name(0)
+        ));
+    }
+    let expected = (padded - span) as usize / stride + 1;
+    if output != expected {
+        return refuse(format!(
+            "has extent {output} in {}, but {input} inputs and a filter of {filter}, with stride \
+             {stride}, padding {padding} and dilation {dilation}, give {expected}",
+            name(2)
+        ));
+    }
+    // A step that is never taken may be of any size.
+    let (stride, dilation) = (stride.min(padded as usize), dilation.min(span as usize));
+    Ok(Spatial { extents, stride, padding, dilation })
+}

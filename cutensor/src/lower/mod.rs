@@ -1,0 +1,123 @@
+//! Lowering: checking a call's labels, and rewriting it as a program of problems. Nothing here
+//! knows which engine runs an instruction.
+
+mod contraction;
+mod convolution;
+mod elementwise;
+mod labels;
+mod mixed;
+mod part;
+mod reduction;
+
+use std::sync::Arc;
+
+use num_complex::Complex64;
+use smallvec::{SmallVec, smallvec};
+
+pub(crate) use convolution::ConvolutionSettings;
+pub(crate) use mixed::to_promote;
+pub(crate) use part::Part;
+
+use crate::operand::Operands;
+use crate::options::Options;
+use crate::problem::Task;
+use crate::program::{Constant, Instruction};
+use crate::runtime::{Executable, Place};
+use crate::{Binary, Device, Precision, Reduce, Result, Unary};
+
+/// What to compute, apart from the operands and the scalars.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Operation {
+    Contraction { precision: Precision, activation: Unary },
+    Elementwise { unary: [Unary; 3], binary: SmallVec<[Binary; 2]> },
+    Reduction { operator: Reduce, unary: Unary },
+    Convolution(Box<ConvolutionSettings>),
+}
+
+impl Operation {
+    pub fn contraction(precision: Precision) -> Self {
+        Self::Contraction { precision, activation: Unary::Identity }
+    }
+
+    /// `D = alpha * A`.
+    pub fn copy() -> Self {
+        Self::Elementwise { unary: Default::default(), binary: SmallVec::new() }
+    }
+
+    /// `D = alpha * A + beta * B`.
+    pub fn add() -> Self {
+        Self::Elementwise { unary: Default::default(), binary: smallvec![Binary::Add] }
+    }
+}
+
+/// A call in canonical form, and how its pointers follow from the caller's operands.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Lowered {
+    pub task: Task,
+    /// Bytes from each operand's first element to where the task starts, after reversing axes.
+    offsets: [isize; 4],
+    /// If set, A and B point at this value, with all strides 0, and not at the caller's operands.
+    pub constant: Option<Constant>,
+    promotion: Option<Box<mixed::Promotion>>,
+}
+
+/// Checks a call and brings it to canonical form, for `scalars` or, if there are none, for real ones.
+/// `None` means that the output is empty.
+pub(crate) fn lower(
+    operation: &Operation,
+    operands: &Operands<'_>,
+    scalars: &[Complex64],
+) -> Result<Option<Lowered>> {
+    match *operation {
+        Operation::Contraction { precision, activation } => match to_promote(operands, scalars) {
+            None => contraction::lower(operands, precision, activation),
+            Some(slot) => mixed::lower(operation, operands, slot),
+        },
+        Operation::Elementwise { unary, ref binary } => elementwise::lower(operands, unary, binary),
+        Operation::Reduction { operator, unary } => reduction::lower(operands, operator, unary),
+        Operation::Convolution(ref settings) => convolution::lower(operands, settings),
+    }
+}
+
+impl Lowered {
+    fn new(task: impl Into<Task>, offsets: [isize; 4], constant: Option<Constant>) -> Self {
+        Self { task: task.into(), offsets, constant, promotion: None }
+    }
+
+    /// Whether it copies a real operand to complex.
+    pub fn promotes(&self) -> bool {
+        self.promotion.is_some()
+    }
+
+    /// The operands 0 to 3 of its executable.
+    #[inline]
+    pub fn places<'a>(&self, operands: &Operands<'a>) -> [Place<'a>; 4] {
+        std::array::from_fn(|slot| operands.get(slot).place.offset(self.offsets[slot]))
+    }
+
+    /// Finds or makes its executable on the stream of `device`.
+    pub fn compile(
+        &self,
+        device: &Device,
+        alignments: [usize; 4],
+        options: Options,
+    ) -> Result<Arc<Executable>> {
+        let Self { task, constant, .. } = self;
+        match (task, &self.promotion) {
+            (Task::Single(_), None) => {
+                device.executable_of_task(task, *constant, alignments, options)
+            }
+            (Task::Single(_), Some(promotion)) => {
+                device.executable(("mixed", task, constant, promotion, alignments), options, || {
+                    let contraction = Instruction::direct(task.clone()).reading(*constant);
+                    device.compile(promotion.before(contraction), &alignments, options)
+                })
+            }
+            (Task::Convolution(problem), _) => {
+                device.executable(("convolution", problem, alignments), options, || {
+                    convolution::compile(device, problem, alignments, options)
+                })
+            }
+        }
+    }
+}

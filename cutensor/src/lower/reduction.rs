@@ -1,0 +1,64 @@
+//! Bringing a reduction to canonical form.
+
+use super::Lowered;
+use super::elementwise::input;
+use super::labels::match_labels;
+use crate::operand::Operands;
+use crate::problem::axes::normalize;
+use crate::problem::{A, Axes, C, D, Problem, ReductionProblem};
+use crate::program::Constant;
+use crate::{Error, Reduce, Result, Unary};
+
+pub(super) fn lower(
+    operands: &Operands<'_>,
+    operator: Reduce,
+    unary: Unary,
+) -> Result<Option<Lowered>> {
+    let element = operands.output.element;
+    let mut input = input(element, operands.get(A).conjugate, unary)?;
+    let neutral = match operator {
+        Reduce::Sum => Some(0),
+        Reduce::Product => Some(1),
+        _ if element.is_complex() => {
+            let detail = format!("the reduction {operator:?} is not defined for {element}");
+            return Err(Error::Unsupported { detail });
+        }
+        _ => None,
+    };
+
+    let modes = match_labels(operands, &[C])?;
+    let [mut kept, mut reduced] = <[Axes; 2]>::default();
+    let mut identity = None;
+    for mode in &modes {
+        mode.check_addend(operands)?;
+        if !mode.found_in[A] {
+            let (output, a) = (operands.name(D), operands.name(A));
+            return Err(mode.error(format!("is in {output} but not in {a}")));
+        }
+        if mode.found_in[D] {
+            kept.push(mode.axis);
+        } else if mode.axis.extent > 0 {
+            reduced.push(mode.axis);
+        } else {
+            let value = neutral.ok_or_else(|| {
+                mode.error(format!("has extent 0, and the {operator:?} of nothing is undefined"))
+            })?;
+            identity = Some(Constant { element, value });
+        }
+    }
+    if operands.output.descriptor.is_empty() {
+        return Ok(None);
+    }
+    if identity.is_some() {
+        input.unary = Unary::Identity;
+        reduced.clear();
+        kept.iter_mut().for_each(|axis| axis.strides[A] = 0);
+    }
+
+    let mut starts = [0; 4];
+    normalize(&mut kept, &mut starts);
+    normalize(&mut reduced, &mut starts);
+    let conjugate_c = operands.get(C).conjugate;
+    let problem = ReductionProblem { input, operator, conjugate_c, kept, reduced };
+    Ok(Some(Lowered::new(Problem::Reduction(problem), operands.in_bytes(starts), identity)))
+}

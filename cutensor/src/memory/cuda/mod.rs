@@ -1,0 +1,17 @@
+//! A GPU's memory and streams, on cudarc's driver API.
+
+mod driver;
+mod hardware;
+mod ordering;
+mod pool;
+mod raw_stream;
+mod staging;
+mod stream;
+mod workspace;
+
+pub use driver::{Driver, DriverFault};
+
+pub(crate) use driver::{Checked, device_count, driver_function};
+pub(crate) use hardware::Hardware;
+pub(crate) use raw_stream::{RawStream, open_stream, refuse_per_thread_stream};
+pub(crate) use stream::GpuStream;

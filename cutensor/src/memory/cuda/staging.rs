@@ -1,0 +1,189 @@
+//! Copies between host and GPU, through pinned memory.
+//!
+//! The bus needs pinned memory, and pinning a caller's pages costs more than copying them. So a
+//! large copy goes chunk by chunk through two pinned buffers: all cores fill or drain one while the
+//! bus works on the other. Small uploads are lined up in two small buffers, so that the host need
+//! not wait for the stream to reach them.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use cudarc::driver::{CudaContext, CudaEvent, DriverError, result};
+use rayon::prelude::*;
+
+use super::RawStream;
+use crate::memory::Address;
+
+/// Long enough on the bus to dwarf the cost of a call and an event.
+const CHUNK_BYTES: usize = 8 << 20;
+
+/// The size of a small buffer. Thousands of gates fit, which is more than a stream queues.
+pub(super) const SMALL_BYTES: usize = 512 << 10;
+
+/// What one core copies at a time.
+const PIECE_BYTES: usize = 512 << 10;
+
+/// The idle staging buffers of one context. There are as many as threads have needed at once.
+#[derive(Debug, Default)]
+pub(super) struct StagingPool(Mutex<Vec<Staging>>);
+
+impl StagingPool {
+    /// Two buffers of `chunk_bytes`. `None` if no more memory can be pinned: the driver's own
+    /// staging must do then.
+    pub fn take(&self, stream: &RawStream, chunk_bytes: usize) -> Option<Staging> {
+        let idle = self.lock().extract_if(.., |idle| idle.chunk_bytes == chunk_bytes).next();
+        idle.or_else(|| Staging::new(&stream.context, chunk_bytes).ok())
+    }
+
+    /// Buffers for a copy of `bytes`, unless that is too short for two chunks to overlap.
+    pub fn take_large(&self, stream: &RawStream, bytes: usize) -> Option<Staging> {
+        (bytes >= 2 * CHUNK_BYTES).then(|| self.take(stream, CHUNK_BYTES))?
+    }
+
+    /// Transfers may still be under way. The next user waits for them.
+    pub fn put_back(&self, staging: Staging) {
+        self.lock().push(staging);
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Vec<Staging>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Two chunks of pinned memory, each with the event of the last transfer that used it.
+#[derive(Debug)]
+pub(super) struct Staging {
+    memory: Address,
+    chunk_bytes: usize,
+    transferred: [CudaEvent; 2],
+    /// The buffer that small uploads now go to, and how much of it they have taken.
+    filling: (usize, usize),
+}
+
+impl Staging {
+    fn new(context: &Arc<CudaContext>, chunk_bytes: usize) -> Result<Self, DriverError> {
+        let transferred = [context.new_event(None)?, context.new_event(None)?];
+        // SAFETY: the context is current, and the memory is initialised before any slice covers it.
+        let memory = unsafe {
+            let memory = result::malloc_host(2 * chunk_bytes, 0)?.cast::<u8>();
+            memory.write_bytes(0, 2 * chunk_bytes);
+            memory
+        };
+        Ok(Self { memory: Address::from_host(memory), chunk_bytes, transferred, filling: (0, 0) })
+    }
+
+    /// The first `len` bytes of the buffer for chunk `index`, once the bus is done with it.
+    fn buffer(&mut self, index: usize, len: usize) -> Result<&mut [u8], DriverError> {
+        self.transferred[index % 2].synchronize()?;
+        let start = self.memory.offset((index % 2 * self.chunk_bytes) as isize);
+        // SAFETY: the range is within this half of the memory, and no transfer is using it.
+        Ok(unsafe { std::slice::from_raw_parts_mut(start.host(), len.min(self.chunk_bytes)) })
+    }
+
+    /// Keeps the buffer for chunk `index` from being reused before what `stream` has queued is done.
+    fn guard(&self, index: usize, stream: &RawStream) -> Result<(), DriverError> {
+        // SAFETY: the event and the stream are alive, in one context.
+        unsafe { result::event::record(self.transferred[index % 2].cu_event(), stream.raw()) }
+    }
+
+    /// Queues a copy that fits one buffer. It waits only if both are full of earlier ones.
+    ///
+    /// # Safety
+    ///
+    /// `target` is writable on `stream` for the length of `data`. The context is current, and no
+    /// other stream has a transfer from these buffers under way.
+    pub unsafe fn append(
+        &mut self,
+        stream: &RawStream,
+        data: &[u8],
+        target: Address,
+    ) -> Result<(), DriverError> {
+        let (mut index, mut taken) = self.filling;
+        if taken + data.len() > self.chunk_bytes {
+            self.guard(index, stream)?;
+            (index, taken) = (1 - index, 0);
+            self.transferred[index].synchronize()?;
+        }
+        self.filling = (index, taken + data.len());
+        let start = self.memory.offset((index * self.chunk_bytes + taken) as isize);
+        // SAFETY: the range is within the buffer, behind every transfer that is under way from it.
+        // The caller vouches for the target.
+        unsafe {
+            let staged = std::slice::from_raw_parts_mut(start.host(), data.len());
+            staged.copy_from_slice(data);
+            result::memcpy_htod_async(target.device(), staged, stream.raw())
+        }
+    }
+
+    /// Returns once `data` has been read, which may be before it has all arrived.
+    ///
+    /// # Safety
+    ///
+    /// `target` is writable on `stream` for the length of `data`.
+    pub unsafe fn upload(
+        &mut self,
+        stream: &RawStream,
+        data: &[u8],
+        target: Address,
+    ) -> Result<(), DriverError> {
+        for (index, chunk) in data.chunks(CHUNK_BYTES).enumerate() {
+            let buffer = self.buffer(index, chunk.len())?;
+            copy_in_parallel(chunk, buffer);
+            stream.context.bind_to_thread()?;
+            // SAFETY: the caller vouches for the target. The event guards the buffer.
+            unsafe { result::memcpy_htod_async(chunk_at(target, index), buffer, stream.raw()) }?;
+            self.guard(index, stream)?;
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// `source` is readable on `stream` for the length of `target`.
+    pub unsafe fn download(
+        &mut self,
+        stream: &RawStream,
+        source: Address,
+        target: &mut [u8],
+    ) -> Result<(), DriverError> {
+        let mut chunks = target.chunks_mut(CHUNK_BYTES).enumerate();
+        let mut arriving = None;
+        loop {
+            let next = chunks.next();
+            if let Some((index, chunk)) = &next {
+                let buffer = self.buffer(*index, chunk.len())?;
+                // SAFETY: the caller vouches for the source. The event guards the buffer.
+                unsafe {
+                    result::memcpy_dtoh_async(buffer, chunk_at(source, *index), stream.raw())
+                }?;
+                self.guard(*index, stream)?;
+            }
+            if let Some((index, chunk)) = std::mem::replace(&mut arriving, next) {
+                copy_in_parallel(self.buffer(index, chunk.len())?, chunk);
+            }
+            if arriving.is_none() {
+                return Ok(());
+            }
+        }
+    }
+}
+
+impl Drop for Staging {
+    fn drop(&mut self) {
+        let context = self.transferred[0].context();
+        self.transferred.iter().for_each(|event| context.record_err(event.synchronize()));
+        // SAFETY: the memory came from `malloc_host`, and no transfer is using it any more.
+        context.record_err(unsafe { result::free_host(self.memory.host()) });
+    }
+}
+
+fn chunk_at(start: Address, index: usize) -> u64 {
+    start.offset((index * CHUNK_BYTES) as isize).device()
+}
+
+fn copy_in_parallel(source: &[u8], target: &mut [u8]) {
+    if !cutensor_cpu::has_threads() {
+        return target.copy_from_slice(source);
+    }
+    let pieces = target.par_chunks_mut(PIECE_BYTES).zip(source.par_chunks(PIECE_BYTES));
+    pieces.for_each(|(target, source)| target.copy_from_slice(source));
+}

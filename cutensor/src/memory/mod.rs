@@ -1,0 +1,42 @@
+//! Memory and streams, on the host and on a GPU. Nothing here knows of operations.
+
+mod address;
+#[cfg(feature = "cuda")]
+pub(crate) mod cuda;
+mod host;
+mod host_workspace;
+mod stream;
+
+use std::any::Any;
+use std::sync::Arc;
+
+pub(crate) use address::Address;
+pub(crate) use host::{Host, zeroed_vec};
+pub(crate) use host_workspace::release_spare;
+pub(crate) use stream::{Loan, Owner, Stream, StreamHandle, Workspace};
+
+/// What a GPU aligns each allocation to, and what its fastest kernels ask of an operand.
+pub(crate) const ALIGNMENT: usize = 256;
+
+/// One allocation. Only a graph that uses it holds a second handle.
+#[derive(Clone, Debug)]
+pub(crate) struct Buffer {
+    address: Address,
+    bytes: usize,
+    /// What `address` points into. It is only ever dropped.
+    _owner: Arc<dyn Any + Send + Sync>,
+}
+
+impl Buffer {
+    fn new(address: Address, bytes: usize, owner: impl Any + Send + Sync) -> Self {
+        Self { address, bytes, _owner: Arc::new(owner) }
+    }
+
+    pub fn address(&self) -> Address {
+        self.address
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+}

@@ -1,0 +1,78 @@
+//! The canonical form of a convolution.
+
+use smallvec::SmallVec;
+
+use super::{A, B, C, D, ElementType};
+use crate::{Precision, TensorDescriptor};
+
+/// Low enough that the sum of a few indices fits an `isize`.
+pub(crate) const MAX_PADDED_EXTENT: u128 = isize::MAX as u128 / 4;
+
+/// Which of a convolution's three tensors is computed from the other two.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Pass {
+    Forward,
+    InputGradient,
+    FilterGradient,
+}
+
+impl Pass {
+    /// The slots of the input, the filter and the output, or of their gradients.
+    pub fn slots(self) -> [usize; 3] {
+        match self {
+            Self::Forward => [A, B, D],
+            Self::InputGradient => [D, B, A],
+            Self::FilterGradient => [A, D, B],
+        }
+    }
+}
+
+/// One spatial mode. No number, nor the padded input's extent, is above [`MAX_PADDED_EXTENT`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Spatial {
+    /// In the input, the filter and the output. Only the first can be 0.
+    pub extents: [usize; 3],
+    pub stride: usize,
+    pub padding: usize,
+    pub dilation: usize,
+}
+
+/// `D = pass(A, B) + C`, in one real type. D is not empty.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct ConvolutionProblem {
+    pub pass: Pass,
+    pub element: ElementType,
+    pub precision: Precision,
+    pub groups: usize,
+    pub spatial: SmallVec<[Spatial; 3]>,
+    /// The layout in each slot, with positional modes. The axes are the batch and the channel, or
+    /// for the filter the output and the input channel, and then the spatial ones. One that the
+    /// caller left out has an extent of 1, and every extent of 1 has a stride of 0. C has D's extents.
+    pub layouts: [TensorDescriptor; 4],
+    /// Whether there is a C.
+    pub has_addend: bool,
+}
+
+impl ConvolutionProblem {
+    /// Whether there is nothing to sum.
+    pub fn is_empty_sum(&self) -> bool {
+        self.layouts[A].is_empty() || self.layouts[B].is_empty()
+    }
+
+    /// Counts the products with padding too, as is usual.
+    pub fn flops(&self) -> f64 {
+        let [_, filter, output] = self.pass.slots().map(|slot| &self.layouts[slot]);
+        let per_output = filter.extents()[1..].iter().map(|&extent| extent as f64);
+        2.0 * output.len() as f64 * per_output.product::<f64>()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        let size = |slot: usize| {
+            let axes = self.layouts[slot].axes();
+            let stored = axes.filter(|&(_, extent, stride)| stride != 0 || extent == 0);
+            let count: usize = stored.map(|(_, extent, _)| extent).product();
+            (count as u64).saturating_mul(self.element.size() as u64)
+        };
+        (A..=D).filter(|&slot| slot != C || self.has_addend).map(size).fold(0, u64::saturating_add)
+    }
+}

@@ -1,0 +1,78 @@
+//! Running kernels on made-up operands, as a plan may have no data and must not touch the caller's.
+
+use num_complex::Complex64;
+
+use super::signs::Signs;
+use crate::Result;
+use crate::engine::{Arguments, Kernel, Refusal, Request};
+use crate::memory::{Buffer, Stream, Workspace};
+use crate::problem::{C, D, Task};
+
+/// Operands with the layout and alignment of one request. They are the same on every device.
+pub(super) struct Bench<'a> {
+    pub task: &'a Task,
+    stream: &'a dyn Stream,
+    /// The inputs that are not the output itself.
+    inputs: [Option<Signs>; 3],
+    output: Signs,
+    scalars: [f64; 3],
+    workspace: Buffer,
+}
+
+impl<'a> Bench<'a> {
+    pub fn new(
+        request: &'a Request<Task>,
+        scalars: [f64; 3],
+        workspace_bytes: usize,
+        stream: &'a dyn Stream,
+    ) -> Result<Self> {
+        let task = &request.problem;
+        let mut inputs = [const { None }; C + 1];
+        for (slot, input) in inputs.iter_mut().enumerate() {
+            let signs = |element| Signs::new(request, slot, element, stream);
+            *input = task.own_element(slot).map(signs).transpose()?;
+        }
+        let output = Signs::new(request, D, task.output(), stream)?;
+        Ok(Self {
+            task,
+            stream,
+            inputs,
+            output,
+            scalars,
+            workspace: stream.allocate(workspace_bytes)?,
+        })
+    }
+
+    fn operand(&self, slot: usize) -> &Signs {
+        self.inputs.get(slot).and_then(Option::as_ref).unwrap_or(&self.output)
+    }
+
+    /// Runs `kernel` `count` times, and waits. It was planned for the request, within the workspace.
+    pub fn run(&self, kernel: &dyn Kernel, count: u32) -> Result<(), Refusal> {
+        let arguments = Arguments {
+            addresses: std::array::from_fn(|slot| self.operand(slot).start),
+            scalars: self.scalars.map(Complex64::from),
+            workspace: Workspace::of(&self.workspace),
+            stream: self.stream.handle(),
+        };
+        self.stream.bind()?;
+        // SAFETY: each buffer spans its slot at the requested alignment. Nothing else has them or
+        // the workspace, and they are freed on this stream.
+        let launched = (0..count).try_for_each(|_| unsafe { kernel.launch(&arguments) });
+        self.stream.synchronize()?;
+        launched
+    }
+
+    /// A sample of the output's memory after one run.
+    pub fn result_of(&self, kernel: &dyn Kernel) -> Result<Vec<f64>, Refusal> {
+        // Its old contents are an input to some problems.
+        self.output.reset(self.stream)?;
+        self.run(kernel, 1)?;
+        Ok(self.values(D)?)
+    }
+
+    /// A sample of the real numbers in the memory of `slot`, which is all of a small one.
+    pub fn values(&self, slot: usize) -> Result<Vec<f64>> {
+        self.operand(slot).sample(self.stream)
+    }
+}

@@ -1,0 +1,264 @@
+//! Choosing the engine and the kernel for a task.
+
+use super::{autotune, known_answer};
+use crate::engine::{Kernel, Listing, Planner, Planning, Refusal, Request, Work};
+use crate::error::list_reasons;
+use crate::memory::Stream;
+use crate::problem::Task;
+use crate::{Engine, Error, Result, Status};
+
+/// The engines of the host, or of one CUDA context.
+#[derive(Debug)]
+pub(super) struct Chooser {
+    /// What messages call the device.
+    pub name: String,
+    /// `None` on the host.
+    pub card: Option<Card>,
+    engines: Vec<Listing>,
+}
+
+/// A GPU, as far as it outlasts a context.
+#[derive(Debug)]
+pub(super) struct Card {
+    pub ordinal: usize,
+    pub model: String,
+    pub driver_version: i32,
+}
+
+/// A kernel, with the engine that made it and why that engine was chosen.
+#[derive(Debug)]
+pub(super) struct Choice {
+    pub engine: Engine,
+    pub reason: String,
+    pub kernel: Box<dyn Kernel>,
+    /// Kept to choose again, should a launch be refused.
+    pub request: Request<Task>,
+    pub passed_over: PassedOver,
+}
+
+/// What has been ruled out for one request.
+#[derive(Clone, Debug, Default)]
+pub(super) struct PassedOver {
+    /// The names of the trials whose code is not to be used.
+    pub set_aside: Vec<String>,
+    pub reasons: Vec<(Engine, String)>,
+    /// Of the last call that was turned down.
+    pub status: Option<Status>,
+}
+
+impl PassedOver {
+    /// Keeps the reason to go on to the next choice, or fails if that would hide a fault.
+    pub fn note(&mut self, engine: Engine, refusal: Refusal) -> Result<()> {
+        let reason = match refusal {
+            Refusal::Declined(reason) => reason,
+            Refusal::Rejected(error) => {
+                self.status = error.status();
+                error.to_string()
+            }
+            Refusal::Failed(error) => return Err(error),
+        };
+        if !self.reasons.iter().any(|known| (known.0, &known.1) == (engine, &reason)) {
+            self.reasons.push((engine, reason));
+        }
+        Ok(())
+    }
+
+    /// Rules out the code of `kernel`, whose launch was turned down with `error`.
+    pub fn reject(&mut self, engine: Engine, kernel: &dyn Kernel, error: &Error) {
+        self.set_aside.push(kernel.name());
+        self.set_aside.extend(kernel.trials().into_iter().map(|trial| trial.name));
+        self.reasons.push((engine, format!("{} was refused at launch: {error}", kernel.name())));
+        self.status = error.status();
+    }
+}
+
+/// Whether a kernel may be used.
+pub(super) enum Admission {
+    Admitted,
+    /// A part of it has just been set aside, so the engine may know another way.
+    NewlySetAside,
+    SetAside,
+}
+
+impl Chooser {
+    pub fn new(name: String, card: Option<Card>, engines: Vec<Listing>) -> Self {
+        Self { name, card, engines }
+    }
+
+    pub fn listings(&self) -> &[Listing] {
+        &self.engines
+    }
+
+    /// The engines that are listed for `work`, in the order in which they are tried.
+    pub fn offered(&self, work: Work) -> impl Iterator<Item = &Listing> {
+        self.engines.iter().filter(move |listing| listing.work == work)
+    }
+
+    /// The reason of each engine, if all decline to load.
+    pub fn why_useless(&self) -> Option<Vec<(Engine, String)>> {
+        let loaded: Vec<_> =
+            self.offered(Work::Problems).map(|it| (it.name, it.planner())).collect();
+        let declined = |(engine, planner): (_, Result<_, Refusal>)| match planner {
+            Ok(_) | Err(Refusal::Failed(_)) => None,
+            Err(refusal) => Some((engine, refusal.into_error().to_string())),
+        };
+        loaded.into_iter().map(declined).collect()
+    }
+
+    fn listing(&self, engine: Engine) -> Result<&Listing> {
+        self.engines.iter().find(|listing| listing.name == engine).ok_or_else(|| {
+            let reason = match self.card {
+                Some(_) => "it cannot reach GPU memory; copy the operands with `to_device`",
+                None => "it needs a GPU, and the operands are on the CPU",
+            };
+            self.refused_by(engine, reason.to_owned().into())
+        })
+    }
+
+    /// The loaded `engine`, or why it is not usable here.
+    pub fn planner(&self, engine: Engine) -> Result<&dyn Planner> {
+        self.listing(engine)?.planner().map_err(|refusal| self.refused_by(engine, refusal))
+    }
+
+    /// Asks the pinned engine, or each in turn, for a kernel. One that needs a workaround is taken
+    /// only if no later engine does without.
+    pub fn choose(
+        &self,
+        request: Request<Task>,
+        stream: &dyn Stream,
+        mut passed_over: PassedOver,
+    ) -> Result<Choice> {
+        stream.bind()?;
+        let allowed = self.allowed(&request)?;
+        if let (true, Some(card), Task::Single(problem)) =
+            (request.options.autotune, &self.card, &request.problem)
+        {
+            let single = request.with_problem(problem.clone());
+            let candidates =
+                self.candidates(&allowed, &single, stream, &mut passed_over.clone())?;
+            if let Some(((engine, kernel), reason)) =
+                autotune::fastest(candidates, &request, card, stream)?
+            {
+                return Ok(Choice { engine, reason, kernel, request, passed_over });
+            }
+        }
+
+        let mut best = None;
+        for listing in allowed {
+            let Some(kernel) = self.ask(listing, &request, stream, &mut passed_over)? else {
+                continue;
+            };
+            let Some(workaround) = kernel.workaround() else {
+                best = Some((listing.name, kernel));
+                break;
+            };
+            passed_over.note(listing.name, workaround.to_owned().into())?;
+            best.get_or_insert((listing.name, kernel));
+        }
+        let Some((engine, kernel)) = best else {
+            return Err(self.no_engine(passed_over));
+        };
+        let reason = match (request.options.engine, list_reasons(&passed_over.reasons).as_str()) {
+            _ if self.card.is_none() => "the operands are on the CPU".to_owned(),
+            (Some(_), "") => "it was pinned".to_owned(),
+            (Some(_), notes) => format!("it was pinned ({notes})"),
+            (None, "") => "it is the preferred engine".to_owned(),
+            (None, notes) => format!("no other engine does better ({notes})"),
+        };
+        Ok(Choice { engine, reason, kernel, request, passed_over })
+    }
+
+    fn allowed(&self, request: &Request<Task>) -> Result<Vec<&Listing>> {
+        let work = Work::of(&request.problem);
+        let Some(pinned) = request.options.engine else {
+            return Ok(self.offered(work).collect());
+        };
+        match self.listing(pinned)? {
+            listing if listing.work == work => Ok(vec![listing]),
+            other => {
+                Err(self.refused_by(pinned, format!("it does {} alone", other.work.name()).into()))
+            }
+        }
+    }
+
+    /// The engine's best kernel that may be used. If it has none, `passed_over` says why.
+    fn ask(
+        &self,
+        listing: &Listing,
+        request: &Request<Task>,
+        stream: &dyn Stream,
+        passed_over: &mut PassedOver,
+    ) -> Result<Option<Box<dyn Kernel>>> {
+        loop {
+            let planning = Planning { stream, set_aside: &passed_over.set_aside };
+            let planned =
+                listing.planner().and_then(|planner| planner.plan_task(request, planning));
+            let kernel = match planned {
+                Ok(kernel) => kernel,
+                Err(refusal) => return passed_over.note(listing.name, refusal).map(|()| None),
+            };
+            match self.admit(listing, &*kernel, stream, passed_over)? {
+                Admission::Admitted => return Ok(Some(kernel)),
+                Admission::NewlySetAside => {}
+                Admission::SetAside => return Ok(None),
+            }
+        }
+    }
+
+    fn candidates(
+        &self,
+        allowed: &[&Listing],
+        request: &Request,
+        stream: &dyn Stream,
+        passed_over: &mut PassedOver,
+    ) -> Result<Vec<autotune::Candidate>> {
+        let mut all = Vec::new();
+        for listing in allowed {
+            let planning = Planning { stream, set_aside: &passed_over.set_aside };
+            let kernels =
+                listing.planner().and_then(|planner| planner.candidates(request, planning));
+            let kernels = kernels
+                .or_else(|refusal| passed_over.note(listing.name, refusal).map(|()| Vec::new()))?;
+            for kernel in kernels {
+                if let Admission::Admitted = self.admit(listing, &*kernel, stream, passed_over)? {
+                    all.push((listing.name, kernel));
+                }
+            }
+        }
+        Ok(all)
+    }
+
+    /// Requires all the code that `kernel` runs to have given a known answer on this card.
+    fn admit(
+        &self,
+        listing: &Listing,
+        kernel: &dyn Kernel,
+        stream: &dyn Stream,
+        passed_over: &mut PassedOver,
+    ) -> Result<Admission> {
+        let Some(card) = &self.card else { return Ok(Admission::Admitted) };
+        let trials = kernel.trials();
+        let is_set_aside = |name: &String| passed_over.set_aside.contains(name);
+        if is_set_aside(&kernel.name()) || trials.iter().any(|trial| is_set_aside(&trial.name)) {
+            return Ok(Admission::SetAside);
+        }
+        for trial in trials {
+            if let Some(fault) = known_answer::fault_before_use(&trial, listing, card, stream)? {
+                let reason = format!("{} is set aside, as {fault}", trial.name);
+                passed_over.note(listing.name, reason.into())?;
+                passed_over.set_aside.push(trial.name);
+                return Ok(Admission::NewlySetAside);
+            }
+        }
+        Ok(Admission::Admitted)
+    }
+
+    fn refused_by(&self, engine: Engine, refusal: Refusal) -> Error {
+        let mut passed_over = PassedOver::default();
+        passed_over.note(engine, refusal).err().unwrap_or_else(|| self.no_engine(passed_over))
+    }
+
+    fn no_engine(&self, PassedOver { reasons, status, .. }: PassedOver) -> Error {
+        Error::NoEngine { device: self.name.clone(), reasons, status }
+    }
+}

@@ -1,0 +1,30 @@
+//! Planning and running: the one chooser, the cache and the one executor. Nothing here knows of labels.
+//!
+//! A [`Device`] compiles a `Program` to an [`Executable`], by having its [`chooser`] find a kernel
+//! for each instruction, and [`execute`] runs that.
+
+mod autotune;
+mod bench;
+pub mod cache;
+mod chooser;
+#[cfg_attr(not(feature = "cuda"), path = "no_cuda.rs")]
+mod cuda;
+mod device;
+mod executable;
+mod execute;
+mod known_answer;
+mod place;
+mod recording;
+mod signature;
+mod signs;
+pub mod tunings;
+
+#[allow(unused_imports, reason = "there is nothing without CUDA")]
+pub use cuda::*;
+pub use device::Device;
+
+pub(crate) use cache::{Cache, Cached};
+pub(crate) use executable::Executable;
+pub(crate) use execute::Run;
+pub(crate) use place::{Backing, Place};
+pub(crate) use recording::{is_recording, refuse_while_recording};

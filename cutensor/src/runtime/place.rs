@@ -1,0 +1,57 @@
+//! Where an operand's elements are.
+
+use super::Device;
+use crate::Result;
+use crate::memory::{Address, Buffer, Loan, Owner};
+
+/// What stands behind an operand's address.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Backing<'a> {
+    /// Host memory, or a raw GPU pointer whose uses are ordered by the device's stream.
+    Borrowed,
+    /// Memory of ours.
+    Buffer(&'a Buffer),
+    /// A caller's GPU buffer, whose uses are ordered by its own stream.
+    Foreign(Owner),
+    /// Nothing: the operand is for planning only.
+    Placeholder,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Place<'a> {
+    /// The element whose indices are all 0.
+    pub address: Address,
+    pub device: &'a Device,
+    pub backing: Backing<'a>,
+}
+
+impl<'a> Place<'a> {
+    pub fn on(device: &'a Device, address: Address) -> Self {
+        Self { address, device, backing: Backing::Borrowed }
+    }
+
+    pub fn start_of(buffer: &'a Buffer, device: &'a Device) -> Self {
+        Self { address: buffer.address(), device, backing: Backing::Buffer(buffer) }
+    }
+
+    pub fn placeholder(device: &'a Device) -> Self {
+        Self { address: Address::NULL, device, backing: Backing::Placeholder }
+    }
+
+    #[inline]
+    pub fn offset(self, bytes: isize) -> Self {
+        Self { address: self.address.offset(bytes), ..self }
+    }
+
+    /// Lets the stream of `borrower`, an equal device, use the memory until the loan is dropped.
+    pub fn lend_to(self, borrower: &'a Device) -> Result<Option<Loan<'a>>> {
+        let owner = match self.backing {
+            Backing::Foreign(owner) => owner,
+            _ if self.device.shares_stream_with(borrower) => return Ok(None),
+            _ => Owner { stream: self.device.stream().handle(), event: None },
+        };
+        // SAFETY: equal devices are of one context, and the owner's stream and event live as long as
+        // the place is borrowed.
+        unsafe { Loan::begin(borrower.stream(), owner) }.map(Some)
+    }
+}
