@@ -28,9 +28,11 @@
 //! [`v1`] and [`v2`] means different things. C enums are integer newtypes, so a value from a newer library is
 //! harmless.
 //!
-//! [`cudnn`] does the same for the convolutions of cuDNN.
+//! [`cudnn`] does the same for the convolutions of cuDNN, and [`cusolver`] for the decompositions
+//! of cuSOLVER.
 
 pub mod cudnn;
+pub mod cusolver;
 mod discovery;
 mod error;
 mod library;
@@ -45,6 +47,7 @@ mod version;
 mod generated {
     pub mod common;
     pub mod cudnn;
+    pub mod cusolver;
     pub mod v1;
     pub mod v2;
 }

@@ -1,10 +1,10 @@
-//! NVIDIA's releases of cuTENSOR and cuDNN, and the bindings that are generated from their headers.
+//! NVIDIA's releases of cuTENSOR, cuDNN and cuSOLVER, and the bindings made from their headers.
 
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use cutensor_double::{RELEASES, Release, cudnn};
+use cutensor_double::{RELEASES, Release, cudnn, cusolver};
 
 use crate::{setup, wheels};
 
@@ -14,7 +14,8 @@ pub fn fetch() -> Result<()> {
     for release in RELEASES {
         wheels::install(&release.name(), &[release.pin])?;
     }
-    wheels::install(cudnn::WHEELS, &[cudnn::PIN]).map(drop)
+    wheels::install(cudnn::WHEELS, &[cudnn::PIN])?;
+    wheels::install(cusolver::WHEELS, &[cusolver::PIN]).map(drop)
 }
 
 /// `cargo xtask bindgen`. The generator is a package of its own, since it alone needs libclang.
@@ -28,6 +29,7 @@ pub fn bindgen() -> Result<()> {
         .args(["run", "--locked", "--manifest-path"])
         .arg(xtask.join("bindgen/Cargo.toml"))
         .args([xtask.join("../cutensor-sys/src/generated"), v1, v2, cudnn::include_dir()?, cuda])
+        .args(cusolver::include_dirs()?)
         .status()?;
     ensure!(status.success(), "the generator failed ({status}); it needs libclang");
     Ok(())

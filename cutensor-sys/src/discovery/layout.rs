@@ -13,8 +13,8 @@ use crate::CudaVersion;
 pub(super) struct Platform {
     /// The library's file names, newest generation first.
     pub library_names: &'static [&'static str],
-    /// Its folder in Python's `site-packages`.
-    pub package: &'static str,
+    /// The folders that it may have in Python's `site-packages`.
+    pub packages: &'static [&'static str],
     pub driver_name: &'static str,
     /// The folders of an installation that may hold shared libraries.
     library_folders: &'static [&'static str],
@@ -28,7 +28,7 @@ macro_rules! linux {
     ($target:literal, $triple:literal) => {
         Platform {
             library_names: &["libcutensor.so.2", "libcutensor.so.1", "libcutensor.so"],
-            package: "cutensor",
+            packages: &["cutensor"],
             driver_name: "libcuda.so.1",
             library_folders: &["lib", "lib64", concat!("targets/", $target, "-linux/lib")],
             default_roots: &[
@@ -47,7 +47,7 @@ impl Platform {
     const LINUX_PPC64LE: Self = linux!("ppc64le", "powerpc64le");
     const WINDOWS: Self = Self {
         library_names: &["cutensor.dll"],
-        package: "cutensor",
+        packages: &["cutensor"],
         driver_name: "nvcuda.dll",
         library_folders: &["bin", "bin/x64", "bin/x86_64", "lib", "Library/bin"],
         default_roots: &[],
@@ -71,7 +71,17 @@ impl Platform {
         } else {
             (&["libcudnn.so.9", "libcudnn.so.8"], &["/usr/local/cuda"])
         };
-        Self { library_names, package: "nvidia/cudnn", default_roots, ..self }
+        Self { library_names, packages: &["nvidia/cudnn"], default_roots, ..self }
+    }
+
+    /// The same platform, with cuSOLVER's names. It is a part of the CUDA toolkit.
+    pub const fn for_cusolver(self) -> Self {
+        let library_names: &[_] = if cfg!(windows) {
+            &["cusolver64_12.dll", "cusolver64_11.dll"]
+        } else {
+            &["libcusolver.so.12", "libcusolver.so.11"]
+        };
+        Self { library_names, packages: &["nvidia/cu13", "nvidia/cusolver"], ..self.for_cudnn() }
     }
 
     /// `root` and the folders below it where an installation keeps shared libraries.
@@ -83,8 +93,8 @@ impl Platform {
     /// one the build for the newest CUDA.
     pub fn libraries_under(self, root: &Path) -> Vec<PathBuf> {
         // `pip install --target ROOT` puts the installation in a subfolder.
-        let folders: Vec<PathBuf> = [root.to_owned(), root.join(self.package)]
-            .into_iter()
+        let folders: Vec<PathBuf> = once(root.to_owned())
+            .chain(self.packages.iter().map(|package| root.join(package)))
             .flat_map(|root| self.folders_under(root))
             .flat_map(|folder| once(folder.clone()).chain(cuda_builds(&folder)))
             .collect();

@@ -1,4 +1,4 @@
-//! The search for an installed cuTENSOR or cuDNN.
+//! The search for an installed cuTENSOR, cuDNN or cuSOLVER.
 
 mod layout;
 mod places;
@@ -34,6 +34,13 @@ pub(crate) const CUDNN: Product = Product {
     file_setting: "CUTENSOR_CUDNN_LIBRARY",
     root_setting: "CUTENSOR_CUDNN_ROOT",
     platform: Platform::HOST.for_cudnn(),
+};
+
+pub(crate) const CUSOLVER: Product = Product {
+    name: "cuSOLVER",
+    file_setting: "CUTENSOR_CUSOLVER_LIBRARY",
+    root_setting: "CUTENSOR_CUSOLVER_ROOT",
+    platform: Platform::HOST.for_cusolver(),
 };
 
 /// Loads a file, unless the driver of the given version cannot run it.

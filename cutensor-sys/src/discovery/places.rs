@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use super::layout::{Platform, entries};
 
 /// The folders of pip's packages that hold the dependencies.
-const PIP_DEPENDENCIES: [&str; 3] = ["nvidia/cu13", "nvidia/cublas", "nvidia/cuda_runtime"];
+const PIP_DEPENDENCIES: [&str; 5] =
+    ["nvidia/cu13", "nvidia/cublas", "nvidia/cuda_runtime", "nvidia/cusparse", "nvidia/nvjitlink"];
 
 /// The places where a library and its dependencies may be installed, in order of preference.
 pub(super) struct Places {
@@ -44,7 +45,10 @@ impl Places {
 
     /// The folders at which an installation of the library may be rooted.
     pub fn roots(&self) -> Vec<PathBuf> {
-        let packages = self.sites.iter().map(|site| site.join(self.platform.package));
+        let packages = self
+            .sites
+            .iter()
+            .flat_map(|site| self.platform.packages.iter().map(|package| site.join(package)));
         self.prefixes.iter().cloned().chain(packages).collect()
     }
 
@@ -53,9 +57,10 @@ impl Places {
     pub fn dependencies(&self, library: &Path, name: &str) -> Vec<PathBuf> {
         let beside = library.parent().filter(|folder| folder.is_absolute()).map(Path::to_owned);
         // A library installed by pip may have them in its own `site-packages`.
-        let package = Path::new(self.platform.package);
-        let own = library.ancestors().skip(1).take(3).find(|path| path.ends_with(package));
-        let own_site = own.and_then(|own| own.ancestors().nth(package.iter().count()));
+        let own_site = self.platform.packages.iter().map(Path::new).find_map(|package| {
+            let own = library.ancestors().skip(1).take(3).find(|path| path.ends_with(package))?;
+            own.ancestors().nth(package.iter().count())
+        });
         let other_sites = self.sites.iter().map(PathBuf::as_path);
         let sites = own_site.into_iter().chain(other_sites);
         beside

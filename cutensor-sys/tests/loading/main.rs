@@ -3,6 +3,7 @@
 //! What a process has loaded decides what it loads next, so each search runs in a child: this
 //! program again, with [`probe::ARGUMENT`].
 
+mod cusolver;
 mod discovery;
 mod probe;
 mod real;
@@ -13,12 +14,16 @@ use std::process::ExitCode;
 use libtest_mimic::{Arguments, Trial};
 
 fn main() -> ExitCode {
-    if std::env::args().nth(1).is_some_and(|argument| argument == probe::ARGUMENT) {
-        probe::report();
-        return ExitCode::SUCCESS;
+    match std::env::args().nth(1).as_deref() {
+        Some(probe::ARGUMENT) => probe::report(),
+        Some(cusolver::ARGUMENT) => cusolver::report(),
+        _ => {
+            let trials = [discovery::trials(), real::trials(), cusolver::trials()];
+            let trials = trials.into_iter().flatten().collect();
+            return libtest_mimic::run(&Arguments::from_args(), trials).exit_code();
+        }
     }
-    let trials = discovery::trials().into_iter().chain(real::trials()).collect();
-    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+    ExitCode::SUCCESS
 }
 
 /// A test that is ignored unless it is `possible` here. All of them need Linux's loader and linker.

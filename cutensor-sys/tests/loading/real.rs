@@ -1,9 +1,8 @@
 //! NVIDIA's own libraries and headers, which `cargo xtask test` installs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::fs;
-use std::process::Command;
 
 use anyhow::{Context, Result};
 use cutensor_double::{RELEASES, Release, run};
@@ -40,16 +39,7 @@ fn load(release: Release) -> Result<Report> {
 
     let sandbox = Sandbox::new()?;
     sandbox.library(&format!("{SYSTEM}/libcuda.so.1"), "", &[])?;
-    let imports = run(Command::new("nm").args(["--dynamic", "--undefined-only"]).arg(file))?;
-    let mut sources = BTreeMap::<&str, String>::new();
-    for (function, library) in imports.split_whitespace().filter_map(|word| word.split_once('@')) {
-        if library.starts_with("libcublasLt") {
-            writeln!(sources.entry(library).or_default(), "int {function}() {{ return 1; }}")?;
-        }
-    }
-    for (library, source) in sources {
-        sandbox.library(&format!("{SYSTEM}/{library}"), &source, &[])?;
-    }
+    sandbox.stub_imports(file, &["libcublasLt"])?;
     let report = sandbox.find(&[("CUTENSOR_ROOT", &root.to_string_lossy())])?;
     assert_eq!(report.get("path"), file);
     Ok(report)

@@ -1,8 +1,9 @@
 //! A temporary folder of faked libraries, and searches that see nothing but it.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -51,6 +52,23 @@ impl Sandbox {
         self.library(file, &cutensor_source(version, cuda), needs)
     }
 
+    /// Stand-ins on the loader's path for what `file` imports from the libraries whose names start
+    /// with one of `stems`, which are too large to fetch.
+    pub fn stub_imports(&self, file: &Path, stems: &[&str]) -> Result<()> {
+        let imports = run(Command::new("nm").args(["--dynamic", "--undefined-only"]).arg(file))?;
+        let mut sources = BTreeMap::<&str, String>::new();
+        for (function, library) in
+            imports.split_whitespace().filter_map(|word| word.split_once('@'))
+        {
+            if stems.iter().any(|stem| library.starts_with(stem)) {
+                writeln!(sources.entry(library).or_default(), "int {function}() {{ return 1; }}")?;
+            }
+        }
+        sources
+            .iter()
+            .try_for_each(|(name, source)| self.library(&format!("{SYSTEM}/{name}"), source, &[]))
+    }
+
     /// A driver that supports this version of CUDA.
     pub fn driver(&self, cuda: u32) -> Result<()> {
         let source = format!("int cuDriverGetVersion(int *out) {{ *out = {cuda}; return 0; }}");
@@ -59,9 +77,14 @@ impl Sandbox {
 
     /// Searches with only these variables set. In their values and in the report, `~` is the sandbox.
     pub fn find(&self, variables: &[(&str, &str)]) -> Result<Report> {
+        self.find_with(probe::ARGUMENT, variables)
+    }
+
+    /// As [`find`](Self::find), with the probe that `argument` selects.
+    pub fn find_with(&self, argument: &str, variables: &[(&str, &str)]) -> Result<Report> {
         let root = self.0.path().to_str().context("the temporary folder is not Unicode")?;
         let text = run(Command::new(std::env::current_exe()?)
-            .arg(probe::ARGUMENT)
+            .arg(argument)
             .current_dir(root)
             .env_clear()
             .env("LD_LIBRARY_PATH", self.path(SYSTEM))

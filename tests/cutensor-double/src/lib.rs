@@ -6,6 +6,7 @@
 //! the version is known to get wrong, faults the simulated GPU.
 
 pub mod cudnn;
+pub mod cusolver;
 mod double;
 mod ledger;
 mod release;

@@ -1,7 +1,7 @@
 //! Turns NVIDIA's headers into the types and signatures of `cutensor-sys`.
 //!
-//! Arguments: the output folder, then the include folders of cuTENSOR 1.x, cuTENSOR 2.x, cuDNN and
-//! CUDA.
+//! Arguments: the output folder, then the include folders of cuTENSOR 1.x, cuTENSOR 2.x, cuDNN,
+//! CUDA, cuSOLVER and the stand-in for cuBLAS.
 
 use std::path::{Path, PathBuf};
 
@@ -18,10 +18,14 @@ const CUDNN_FUNCTIONS: &str = "cudnn(GetVersion|GetCudartVersion|GetMaxDeviceVer
     |Set(Tensor|Filter|Convolution)NdDescriptor|SetConvolution(GroupCount|MathType)\
     |(Get)?Convolution(Forward|BackwardData|BackwardFilter)(WorkspaceSize)?)";
 
+/// Of cuSOLVER, only what the decompositions need.
+const CUSOLVER_FUNCTIONS: &str = "cusolverGetProperty|cusolverDn(SetStream|(Create|Destroy)(Params)?\
+    |(Xgeqrf|[SD]orgqr|[CZ]ungqr|Xsyevd|Xgesvdp?)(_bufferSize)?)";
+
 fn main() -> Result<()> {
     let folders: Vec<PathBuf> = std::env::args_os().skip(1).map(PathBuf::from).collect();
-    let [output, v1, v2, cudnn, cuda] = folders.as_slice() else {
-        bail!("usage: cutensor-bindgen OUTPUT INCLUDE_1X INCLUDE_2X INCLUDE_CUDNN INCLUDE_CUDA");
+    let [output, v1, v2, cudnn, cuda, cusolver, cublas] = folders.as_slice() else {
+        bail!("usage: cutensor-bindgen OUTPUT 1X 2X CUDNN CUDA CUSOLVER CUBLAS");
     };
     write(&output.join("common.rs"), builder("cutensor.h", v2, cuda).allowlist_type(COMMON_TYPES))?;
     for (file, include) in [("v1.rs", v1), ("v2.rs", v2)] {
@@ -37,7 +41,13 @@ fn main() -> Result<()> {
         // Every status but success has another number in 8.9, so none gets a name.
         .blocklist_type(format!("{COMMON_TYPES}|cudnnStatus_t"))
         .raw_line("use super::common::cudaStream_t; use crate::cudnn::cudnnStatus_t;");
-    write(&output.join("cudnn.rs"), convolutions)
+    write(&output.join("cudnn.rs"), convolutions)?;
+    let decompositions = builder("cusolverDn.h", cusolver, cuda)
+        .clang_arg(format!("-I{}", cublas.display()))
+        .allowlist_function(CUSOLVER_FUNCTIONS)
+        .blocklist_type(COMMON_TYPES)
+        .raw_line("use super::common::{cudaDataType, cudaStream_t};");
+    write(&output.join("cusolver.rs"), decompositions)
 }
 
 fn builder(header: &str, include: &Path, cuda: &Path) -> bindgen::Builder {
