@@ -1,13 +1,13 @@
 //! Arithmetic on blocks without gaps.
 
-use std::slice::from_raw_parts_mut;
-
+use cutensor_core::{Binary, ElementType, Unary};
 use num_complex::{Complex32, Complex64};
 
+use crate::InstructionSet;
+use crate::functions::{self, quotient};
 use crate::memory::Pointer;
 use crate::simd::operators::{Add, ComplexMul, Div, Max, Min, Mul, Operator, Sub};
 use crate::simd::{Vector, for_each_vector, with_vector};
-use crate::{Binary, Element, Function, InstructionSet, Values};
 
 /// The length and type of some blocks, and the operations on them.
 ///
@@ -19,7 +19,7 @@ use crate::{Binary, Element, Function, InstructionSet, Values};
 pub(crate) struct Dense {
     pub set: InstructionSet,
     /// Never a type of 16 bits.
-    pub element: Element,
+    pub element: ElementType,
     pub length: usize,
 }
 
@@ -29,9 +29,9 @@ impl Dense {
     }
 
     pub unsafe fn copy(&self, from: Pointer, to: Pointer) {
-        if from != to {
+        if from.address() != to.address() {
             // SAFETY: the blocks are valid, and apart since they are not equal.
-            unsafe { to.cast::<u8>().copy_from_nonoverlapping(from.cast(), self.bytes()) }
+            unsafe { from.copy_to(to, self.bytes()) }
         }
     }
 
@@ -53,17 +53,9 @@ impl Dense {
         unsafe { self.with_constant::<Mul>(from, [1.0, -1.0], to) }
     }
 
-    pub unsafe fn apply(&self, function: Function, values: Pointer) {
-        let length = self.length;
-        // SAFETY: the block is valid for this type, and nothing else refers to it meanwhile.
-        function(unsafe {
-            match self.element {
-                Element::Complex64 => Values::Complex64(from_raw_parts_mut(values.cast(), length)),
-                Element::Complex32 => Values::Complex32(from_raw_parts_mut(values.cast(), length)),
-                Element::F64 => Values::F64(from_raw_parts_mut(values.cast(), length)),
-                _ => Values::F32(from_raw_parts_mut(values.cast(), length)),
-            }
-        });
+    pub unsafe fn apply(&self, unary: Unary, from: Pointer, to: Pointer) {
+        // SAFETY: the blocks are valid.
+        unsafe { functions::apply(unary, self, from, to) }
     }
 
     pub unsafe fn combine(&self, x: Pointer, operator: Binary, y: Pointer, to: Pointer) {
@@ -76,6 +68,7 @@ impl Dense {
             (Binary::Div, true) => Self::divide_complex,
             (Binary::Max, _) => Self::with_block::<Max>,
             (Binary::Min, _) => Self::with_block::<Min>,
+            _ => unreachable!("{operator:?} has no kernel"),
         };
         // SAFETY: the blocks are valid.
         unsafe { combine(self, x, y, to) }
@@ -102,26 +95,13 @@ impl Dense {
             // SAFETY: each pointer is at an element of its block.
             unsafe {
                 if self.element.is_double() {
-                    *to.cast() = quotient(*x.cast(), *y.cast());
+                    to.write(quotient(x.read(), y.read()));
                 } else {
-                    let wide = quotient(widen(*x.cast()), widen(*y.cast()));
-                    *to.cast() = Complex32::new(wide.re as f32, wide.im as f32);
+                    let wide = quotient(widen(x.read()), widen(y.read()));
+                    to.write(Complex32::new(wide.re as f32, wide.im as f32));
                 }
             }
         }
-    }
-}
-
-/// Smith's division, which squares nothing and so overflows only where the result does.
-pub fn quotient(x: Complex64, y: Complex64) -> Complex64 {
-    if y == Complex64::ZERO {
-        x / 0.0
-    } else if y.re.abs() >= y.im.abs() {
-        let ratio = y.im / y.re;
-        Complex64::new(x.re + x.im * ratio, x.im - x.re * ratio) / (y.re + y.im * ratio)
-    } else {
-        let ratio = y.re / y.im;
-        Complex64::new(x.re * ratio + x.im, x.im * ratio - x.re) / (y.re * ratio + y.im)
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::ops::Add;
 
-use crate::Axis;
-use crate::layout::memory_order;
-use crate::memory::{LINE, Pointer};
+use cutensor_core::Axis;
+
+use crate::memory::{LINE, Pointer, held};
 
 /// An axis, and how much of it one block holds.
 #[derive(Clone, Copy, Debug)]
@@ -95,7 +95,7 @@ impl<const G: usize> Blocking<G> {
     fn places_by_stride(&self, slot: usize) -> Vec<(usize, usize)> {
         let places = |group: usize| (0..self.0[group].len()).map(move |index| (group, index));
         let mut places: Vec<_> = (0..G).flat_map(places).collect();
-        places.sort_by_key(|&(group, index)| memory_order(&self.0[group][index].axis, slot));
+        places.sort_by_key(|&(group, index)| self.0[group][index].axis.memory_order(slot));
         places
     }
 
@@ -127,7 +127,7 @@ impl<const G: usize> Blocking<G> {
     /// there was one.
     pub fn refine(&mut self, group: usize, slot: usize) -> bool {
         let cuts = self.0[group].iter_mut().filter(|cut| cut.length > cut.granule);
-        let Some(cut) = cuts.max_by_key(|cut| memory_order(&cut.axis, slot)) else { return false };
+        let Some(cut) = cuts.max_by_key(|cut| cut.axis.memory_order(slot)) else { return false };
         let shorter = (cut.length - 1) / cut.granule * cut.granule;
         cut.length = cut.length_for(cut.count() + 1).min(shorter);
         true
@@ -165,7 +165,7 @@ impl<const G: usize> Blocking<G> {
                 steps.push((Axis { extent: cut.count(), strides }, bit << ragged));
                 ragged += bit;
             }
-            steps.sort_by_key(|(axis, _)| memory_order(axis, slots[group]));
+            steps.sort_by_key(|(axis, _)| axis.memory_order(slots[group]));
             Grid { steps, count: self.count(group) }
         })
     }
@@ -202,6 +202,10 @@ pub(crate) struct Grid {
 }
 
 impl Grid {
+    pub fn heap_bytes(&self) -> usize {
+        held(&self.steps)
+    }
+
     pub fn corner(&self, mut block: usize) -> Corner {
         self.steps.iter().fold(Corner::default(), |corner, &(axis, last_shape)| {
             let index = block % axis.extent;

@@ -2,12 +2,13 @@
 
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
+use cutensor_core::ElementType;
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
+use crate::InstructionSet;
 use crate::memory::Pointer;
 use crate::simd::{Vector, with_vector};
-use crate::{Element, InstructionSet};
 
 /// Converts `length` elements, rounding to nearest. Complex to real takes the real part.
 ///
@@ -17,20 +18,20 @@ use crate::{Element, InstructionSet};
 /// not in both, and not both have 16 bits.
 pub(crate) unsafe fn convert(
     set: InstructionSet,
-    (from, source): (Pointer, Element),
-    (to, target): (Pointer, Element),
+    (from, source): (Pointer, ElementType),
+    (to, target): (Pointer, ElementType),
     length: usize,
 ) {
-    use Element::*;
+    use ElementType::*;
     let blocks = Blocks { set, from, to, length };
     let parts = Blocks { length: length * source.parts(), ..blocks };
-    // SAFETY: each arm names the types that the caller vouches for.
+    // SAFETY: each arm names the types that the caller guarantees.
     unsafe {
         match (source, target) {
-            (F16, F32) => from_raw_parts(from.cast::<f16>(), length)
-                .convert_to_f32_slice(from_raw_parts_mut(to.cast(), length)),
-            (F32, F16) => from_raw_parts_mut(to.cast::<f16>(), length)
-                .convert_from_f32_slice(from_raw_parts(from.cast(), length)),
+            (F16, F32) => from_raw_parts(from.span::<f16>(length), length)
+                .convert_to_f32_slice(from_raw_parts_mut(to.span(length), length)),
+            (F32, F16) => from_raw_parts_mut(to.span::<f16>(length), length)
+                .convert_from_f32_slice(from_raw_parts(from.span(length), length)),
             (Bf16, F32) => blocks.map(bf16::to_f32),
             (F32, Bf16) => blocks.map(bf16::from_f32),
             (F16, F64) => blocks.map(f16::to_f64),
@@ -68,11 +69,11 @@ struct Blocks {
 
 impl Blocks {
     unsafe fn map<S: Copy, T>(self, convert: impl Fn(S) -> T) {
-        // SAFETY: the caller vouches for the blocks, and the processor has any `InstructionSet`.
+        // SAFETY: the caller guarantees the blocks, and the processor has any `InstructionSet`.
         unsafe {
-            let sources = from_raw_parts(self.from.cast::<S>(), self.length);
-            let targets = from_raw_parts_mut(self.to.cast::<T>(), self.length);
-            with_vector!(self.set, Element::F32, V => V::enable(
+            let sources = from_raw_parts(self.from.span::<S>(self.length), self.length);
+            let targets = from_raw_parts_mut(self.to.span::<T>(self.length), self.length);
+            with_vector!(self.set, ElementType::F32, V => V::enable(
                 #[inline(always)]
                 || {
                     for (target, &source) in targets.iter_mut().zip(sources) {

@@ -2,23 +2,32 @@
 
 use std::ops::Range;
 
+use cutensor_core::{Axis, Binary, C, D, Input, Unary};
 use num_complex::Complex64;
 
+use crate::InstructionSet;
 use crate::blocking::Corner;
 use crate::lookahead::Lookahead;
-use crate::memory::{OutOfMemory, Pointer, Scratch, padded};
-use crate::problem::{C, D};
+use crate::memory::{Pointer, held, padded};
+use crate::routine::{Arguments, Needs};
 use crate::staging::{Reader, Writer};
-use crate::{Arguments, Axis, Binary, Function, Input, InstructionSet, threads};
+use crate::threads::{self, Queue};
 
 /// The most memory for the partial results of a sum that is split among threads.
 const PARTIALS_BYTES: usize = 4 << 20;
-const MAX_PARTS: usize = 64;
+/// Enough tasks for any machine. An output of so many blocks needs no split.
+pub(crate) const MANY_TASKS: usize = 64;
+/// The least that a part is worth, in terms and in time.
+const MIN_PART_TERMS: usize = 512;
+const MIN_PART_CYCLES: f64 = 50_000.0;
 
 /// Into how many parts to split sums of `terms` terms, so that a small output has work for all threads.
 pub(crate) fn parts_for(output_bytes: f64, terms: usize, cycles: f64) -> usize {
     let by_memory = (PARTIALS_BYTES as f64 / output_bytes) as usize;
-    let parts = by_memory.min(terms / 512).min((cycles / 50_000.0) as usize).min(MAX_PARTS);
+    let parts = by_memory
+        .min(terms / MIN_PART_TERMS)
+        .min((cycles / MIN_PART_CYCLES) as usize)
+        .min(MANY_TASKS);
     if parts < 4 { 1 } else { 1 << parts.ilog2() }
 }
 
@@ -59,7 +68,7 @@ pub(crate) trait Terms: Sync {
 pub(crate) struct Epilogue {
     /// C's reader and D's writer, for each shape.
     shapes: Vec<(Reader, Writer)>,
-    activation: Option<Function>,
+    activation: Unary,
     /// What joins partial results.
     operator: Binary,
     pub parts: usize,
@@ -70,11 +79,11 @@ impl Epilogue {
     pub fn new(
         shapes: impl Iterator<Item = Vec<Axis>>,
         addend: Input,
-        activation: Option<Function>,
+        activation: Unary,
         (operator, parts): (Binary, usize),
         set: InstructionSet,
     ) -> Self {
-        let (output, working) = (addend.element, addend.element.widened());
+        let (output, working) = (addend.element, addend.element.accumulator());
         let shape = |axes: Vec<Axis>| {
             (
                 Reader::new(&axes, C, addend, working, set),
@@ -84,30 +93,44 @@ impl Epilogue {
         Self { shapes: shapes.map(shape).collect(), activation, operator, parts }
     }
 
+    pub fn heap_bytes(&self) -> usize {
+        let shapes =
+            self.shapes.iter().map(|(reader, writer)| reader.heap_bytes() + writer.heap_bytes());
+        held(&self.shapes) + shapes.sum::<usize>()
+    }
+
+    /// The size of a buffer for the sums of a block.
+    fn buffer_bytes(&self) -> usize {
+        padded(self.shapes[0].1.values.bytes())
+    }
+
+    /// The partial results are shared. A worker has its sums, C's block, a spare, and what `source` needs.
+    pub fn needs(&self, source: &impl Terms) -> Needs {
+        let tasks = source.counts().0 * self.parts;
+        Needs {
+            shared_bytes: if self.parts > 1 { tasks * self.buffer_bytes() } else { 0 },
+            bytes_per_worker: 3 * self.buffer_bytes() + source.scratch_bytes(),
+            tasks,
+            cycles: source.cycles(),
+        }
+    }
+
     /// # Safety
     ///
     /// `arguments` are valid for the problem that `source` and this were made from.
-    pub unsafe fn run<T: Terms>(
-        &self,
-        source: &T,
-        arguments: &Arguments,
-    ) -> Result<(), OutOfMemory> {
+    pub unsafe fn run<T: Terms>(&self, source: &T, arguments: &Arguments) {
         let (blocks, terms) = source.counts();
-        let (parts, tasks) = (self.parts, blocks * self.parts);
-        let workers = threads::workers_for(source.cycles()).min(tasks);
-        let buffer = padded(self.shapes[0].1.values.bytes());
-        let bytes_each = 3 * buffer + source.scratch_bytes();
-        let partials_bytes = if parts > 1 { tasks * buffer } else { 0 };
-        let mut scratch = Scratch::new(partials_bytes + workers * bytes_each)?;
-        let partials = scratch.start();
+        let (parts, buffer) = (self.parts, self.buffer_bytes());
+        let Needs { shared_bytes, bytes_per_worker, tasks, .. } = self.needs(source);
         let buffers = |worker: usize| {
-            [0, 1, 2, 3]
-                .map(|index| partials + partials_bytes + worker * bytes_each + index * buffer)
+            let own = (arguments.scratch + shared_bytes).buffer(worker, bytes_per_worker);
+            [own.buffer(0, buffer), own.buffer(1, buffer), own.buffer(2, buffer), own + 3 * buffer]
         };
-        let partial = |block: usize, part: usize| partials + (part * blocks + block) * buffer;
-        let pointers = &arguments.pointers;
+        let partial =
+            |block: usize, part: usize| arguments.scratch.buffer(part * blocks + block, buffer);
+        let (pointers, queue) = (&arguments.pointers, &Queue::new(tasks, arguments.workers));
 
-        threads::share(workers, tasks, &|worker, queue| {
+        threads::share(arguments.workers, &|worker| {
             let [own, addend, spare, scratch] = buffers(worker);
             let mut state = T::State::default();
             for (block, part) in queue.flatten().map(|task| (task % blocks, task / blocks)) {
@@ -149,7 +172,6 @@ impl Epilogue {
                 }
             }
         }
-        Ok(())
     }
 
     /// Joins the partial results of a block pairwise, into the first.
@@ -158,7 +180,7 @@ impl Epilogue {
         for distance in (0..).map(|level| 1 << level).take_while(|&distance| distance < self.parts)
         {
             for part in (0..self.parts - distance).step_by(2 * distance) {
-                // SAFETY: the caller vouches for each part.
+                // SAFETY: the caller guarantees each part.
                 unsafe {
                     values.combine(
                         partial(part),
@@ -190,8 +212,8 @@ impl Epilogue {
                 let term = values.scale(reader.read(c, addend, spare, lookahead), beta, addend);
                 values.combine(sums, Binary::Add, term, sums);
             }
-            if let Some(activation) = self.activation {
-                values.apply(activation, sums);
+            if self.activation != Unary::Identity {
+                values.apply(self.activation, sums, sums);
             }
             writer.write(sums, spare, d, lookahead);
         }

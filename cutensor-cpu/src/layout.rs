@@ -1,26 +1,45 @@
 //! Questions about lists of axes. The first axis of a list is its fastest, and strides are in bytes.
 
-use crate::Axis;
+use cutensor_core::{A, Axis, B, ContractionProblem, Problem, volume};
 
-/// The number of indices.
-pub(crate) fn volume(axes: &[Axis]) -> usize {
-    axes.iter().map(|axis| axis.extent).product()
+/// The same problem with its strides in bytes, as everything in this crate counts them.
+pub(crate) fn with_byte_strides(problem: &Problem) -> Problem {
+    let sizes = problem.elements().map(|element| element.map_or(0, |element| element.size()));
+    let scale = |axis: &mut Axis| {
+        axis.strides = std::array::from_fn(|slot| axis.strides[slot] * sizes[slot] as isize);
+    };
+    let mut scaled = problem.clone();
+    match &mut scaled {
+        Problem::Contraction(problem) => all_axes_mut(problem).for_each(scale),
+        Problem::Elementwise(problem) => problem.axes.iter_mut().for_each(scale),
+        Problem::Reduction(problem) => {
+            problem.kept.iter_mut().chain(&mut problem.reduced).for_each(scale);
+        }
+    }
+    scaled
+}
+
+/// The same contraction with A and B in each other's place.
+pub(crate) fn swapped(problem: &ContractionProblem) -> ContractionProblem {
+    let mut swapped = problem.clone();
+    std::mem::swap(&mut swapped.m, &mut swapped.n);
+    swapped.conjugate.swap(A, B);
+    all_axes_mut(&mut swapped).for_each(|axis| axis.strides.swap(A, B));
+    swapped
+}
+
+/// Those of M, N, the batch and K.
+pub(crate) fn all_axes(problem: &ContractionProblem) -> impl Iterator<Item = &Axis> {
+    [&problem.m[..], &problem.n, &problem.batch, &problem.k].into_iter().flatten()
+}
+
+fn all_axes_mut(problem: &mut ContractionProblem) -> impl Iterator<Item = &mut Axis> {
+    [&mut problem.m[..], &mut problem.n, &mut problem.batch, &mut problem.k].into_iter().flatten()
 }
 
 /// The number of different elements of `slot`, if it does not overlap itself.
 pub(crate) fn footprint<'a>(axes: impl IntoIterator<Item = &'a Axis>, slot: usize) -> f64 {
     axes.into_iter().filter(|axis| axis.strides[slot] != 0).map(|axis| axis.extent as f64).product()
-}
-
-/// A key that puts axes in the order of `slot`'s memory, and those that it lacks last.
-pub(crate) fn memory_order(axis: &Axis, slot: usize) -> usize {
-    axis.strides[slot].unsigned_abs().wrapping_sub(1)
-}
-
-pub(crate) fn sorted_for(axes: &[Axis], slot: usize) -> Vec<Axis> {
-    let mut sorted = axes.to_vec();
-    sorted.sort_by_key(|axis| memory_order(axis, slot));
-    sorted
 }
 
 /// The leading axes along which `slot`'s elements, of `size` bytes, lie side by side.
@@ -32,18 +51,6 @@ pub(crate) fn contiguous(axes: &[Axis], slot: usize, size: usize) -> &[Axis] {
         fits
     };
     &axes[..axes.iter().take_while(continues).count()]
-}
-
-/// Gives `slot` the strides of a buffer without gaps, and returns that buffer's size.
-pub(crate) fn make_dense<'a>(
-    axes: impl IntoIterator<Item = &'a mut Axis>,
-    slot: usize,
-    size: usize,
-) -> usize {
-    axes.into_iter().fold(size, |stride, axis| {
-        axis.strides[slot] = stride as isize;
-        stride * axis.extent
-    })
 }
 
 /// The offsets of every index, in order, in each of `slots`.

@@ -3,12 +3,12 @@
 //! A block is many short runs of memory, more than a hardware prefetcher follows. So a kernel asks
 //! for the next block's cache lines itself, a few at each of its steps.
 
-use crate::Axis;
-use crate::layout::{offsets, sorted_for, volume};
-use crate::memory::{LINE, Pointer};
+use cutensor_core::axes::sorted;
+use cutensor_core::{Axis, volume};
 
-/// An operand up to this size is likely to be in a cache of the core already.
-pub(crate) const CACHED_BYTES: f64 = 512.0 * 1024.0;
+use crate::layout::offsets;
+use crate::memory::{LINE, Pointer, held};
+
 /// The most lines that are fetched ahead. They must stay in the cache beside the present block.
 const MAX_LINES: usize = 4608;
 /// The bits of an offset that name its slot. They are too low to matter to a prefetch.
@@ -21,7 +21,7 @@ pub(crate) struct Lines(Vec<isize>);
 impl Lines {
     /// Adds the lines of `slot`, whose elements have `size` bytes, unless they are too many.
     pub fn add(&mut self, block: &[Axis], slot: usize, size: usize) {
-        let mut axes = sorted_for(block, slot);
+        let mut axes = sorted(block, slot);
         axes.retain(|axis| axis.extent > 1 && axis.strides[slot] != 0);
         let (mut start, mut bytes, mut inner) = (0, size, 0);
         for &Axis { extent, strides } in &axes {
@@ -37,10 +37,15 @@ impl Lines {
         if count > MAX_LINES - self.0.len() {
             return;
         }
+        self.0.reserve_exact(count);
         for [first] in offsets(&axes[inner..], [slot]) {
             let line = |byte: usize| (first + start + byte as isize) & !SLOT_BITS | slot as isize;
             self.0.extend(run.clone().map(line));
         }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        held(&self.0)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -68,8 +73,13 @@ impl Lookahead<'_> {
 
     #[inline(always)]
     pub fn step(&mut self) {
+        self.steps(1);
+    }
+
+    #[inline(always)]
+    pub fn steps(&mut self, count: usize) {
         if !self.lines.is_empty() {
-            let (now, later) = self.lines.split_at(self.quota.min(self.lines.len()));
+            let (now, later) = self.lines.split_at((count * self.quota).min(self.lines.len()));
             now.iter()
                 .for_each(|&line| (self.block[(line & SLOT_BITS) as usize] + line).prefetch());
             self.lines = later;

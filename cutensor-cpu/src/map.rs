@@ -1,16 +1,20 @@
-//! Element-wise operations, permutations and conversions.
+//! ElementType-wise operations, permutations and conversions.
 
+use cutensor_core::axes::sorted;
+use cutensor_core::{A, Axis, Binary, D, ElementwiseProblem, Unary, volume};
 use num_complex::Complex64;
 
+use crate::InstructionSet;
 use crate::blocking::{Blocking, Grid};
 use crate::convert::convert;
 use crate::copy::{TO, Transfer, factors};
-use crate::layout::{footprint, sorted_for, volume};
-use crate::lookahead::{CACHED_BYTES, Lines};
-use crate::memory::{OutOfMemory, Pointer, Scratch, padded};
-use crate::problem::{A, D};
-use crate::staging::{Reader, Writer};
-use crate::{Arguments, Axis, Binary, Elementwise, InstructionSet, Routine, threads};
+use crate::cost::{CACHED_BYTES, FUNCTION_CYCLES, MOVED_BYTES_PER_CYCLE};
+use crate::layout::footprint;
+use crate::lookahead::Lines;
+use crate::memory::{Pointer, held, padded};
+use crate::routine::{Arguments, Needs, Routine, Target};
+use crate::staging::{Reader, Writer, is_ready};
+use crate::threads::{self, Queue};
 
 /// The size of a block, in the widest type involved.
 const BLOCK_BYTES: usize = 64 << 10;
@@ -46,21 +50,21 @@ pub(crate) struct Map {
 }
 
 impl Map {
-    pub fn new(problem: Elementwise, set: InstructionSet) -> Self {
-        let Elementwise { inputs, binary, output, axes } = problem;
+    pub fn new(problem: &ElementwiseProblem, Target { set, shrink, .. }: Target) -> Self {
+        let ElementwiseProblem { ref inputs, ref binary, output, ref axes } = *problem;
         let first = inputs[A];
         let (read_as, written_as) =
             (first.element.widened_for(output), output.widened_for(first.element));
         let size = read_as.size().max(written_as.size());
-        let is_copy = binary.is_empty() && first.is_ready_as(output) && !first.in_place;
+        let is_copy = binary.is_empty() && is_ready(&first, output) && !first.in_place;
 
-        let output_bytes = volume(&axes).saturating_mul(output.size());
+        let output_bytes = volume(axes).saturating_mul(output.size());
         let streams = output_bytes >= STREAMED_BYTES && !inputs.iter().any(|input| input.in_place);
 
-        let mut blocking = Blocking::new([&sorted_for(&axes, D)]);
+        let mut blocking = Blocking::new([&sorted(axes, D)]);
         let mut traffic = std::array::from_fn(|slot| f64::from(slot < inputs.len()));
         traffic[D] = OUTPUT_WEIGHT;
-        blocking.grow([BLOCK_BYTES / size], traffic);
+        blocking.grow([BLOCK_BYTES / shrink / size], traffic);
         let shape = |[axes]: &[Vec<Axis>; 1]| {
             let reader = |(slot, &input)| Reader::new(axes, slot, input, read_as, set);
             let readers: Vec<_> = inputs.iter().enumerate().map(reader).collect();
@@ -71,15 +75,15 @@ impl Map {
         };
         let (shapes, mut lines) = (blocking.shapes(), Lines::default());
         for (slot, input) in inputs.iter().enumerate() {
-            if footprint(&axes, slot) * input.element.size() as f64 > CACHED_BYTES {
+            if footprint(axes, slot) * input.element.size() as f64 > CACHED_BYTES {
                 lines.add(&shapes[0][0], slot, input.element.size());
             }
         }
 
-        let functions = inputs.iter().filter(|input| input.function.is_some()).count();
-        let cycles_each = ((inputs.len() + 1) * size) as f64 / 16.0 + 4.0 * functions as f64;
-        let [grid] =
-            blocking.grids([if footprint(&axes, A) < footprint(&axes, D) { D } else { A }]);
+        let functions = inputs.iter().filter(|input| input.unary != Unary::Identity).count();
+        let cycles_each = ((inputs.len() + 1) * size) as f64 / MOVED_BYTES_PER_CYCLE
+            + FUNCTION_CYCLES * functions as f64;
+        let [grid] = blocking.grids([if footprint(axes, A) < footprint(axes, D) { D } else { A }]);
         Self {
             set,
             is_copy,
@@ -88,8 +92,8 @@ impl Map {
             shapes: shapes.iter().map(shape).collect(),
             lines,
             buffer_bytes: padded(blocking.volume(0) * size),
-            cycles: volume(&axes) as f64 * cycles_each,
-            binary,
+            cycles: volume(axes) as f64 * cycles_each,
+            binary: binary.to_vec(),
         }
     }
 
@@ -106,7 +110,7 @@ impl Map {
         scratch: Pointer,
     ) {
         let Shape { copy, readers, writer, steps } = shape;
-        let [own, operand, spare] = [0, 1, 2].map(|index| scratch + index * self.buffer_bytes);
+        let [own, operand, spare] = [0, 1, 2].map(|index| scratch.buffer(index, self.buffer_bytes));
         let result = if writer.is_direct() && !self.rereads_output { blocks[D] } else { own };
         let (first, values) = (&readers[A], writer.values);
         // SAFETY: every step writes to a buffer, or to a block of D that no later step needs as it was.
@@ -139,22 +143,32 @@ impl Routine for Map {
         format!("{} {}{streamed}", self.set, if self.is_copy { "copy" } else { "map" })
     }
 
-    unsafe fn run(&self, arguments: &Arguments) -> Result<(), OutOfMemory> {
-        let workers = threads::workers_for(self.cycles).min(self.grid.count);
-        let bytes_each = 3 * self.buffer_bytes;
-        let mut scratch = Scratch::new(workers * bytes_each)?;
-        let start = scratch.start();
-        threads::share(workers, self.grid.count, &|worker, queue| {
+    fn needs(&self) -> Needs {
+        let (tasks, cycles) = (self.grid.count, self.cycles);
+        Needs { shared_bytes: 0, bytes_per_worker: 3 * self.buffer_bytes, tasks, cycles }
+    }
+
+    fn heap_bytes(&self) -> usize {
+        let shapes = self.shapes.iter().map(|Shape { copy, readers, writer, .. }| {
+            let copy = copy.as_ref().map_or(0, Transfer::heap_bytes);
+            let gathers: usize = readers.iter().map(Reader::heap_bytes).sum();
+            copy + held(readers) + gathers + writer.heap_bytes()
+        });
+        let tables = held(&self.binary) + self.grid.heap_bytes() + self.lines.heap_bytes();
+        tables + held(&self.shapes) + shapes.sum::<usize>()
+    }
+
+    unsafe fn run(&self, arguments: &Arguments) {
+        let queue = &Queue::new(self.grid.count, arguments.workers);
+        threads::share(arguments.workers, &|worker| {
+            let scratch = arguments.scratch.buffer(worker, 3 * self.buffer_bytes);
             for block in queue.flatten() {
                 let corners = [block, block + 1].map(|block| self.grid.corner(block));
                 let shape = &self.shapes[corners[0].shape];
                 let blocks = corners.map(|corner| corner.locate(&arguments.pointers));
                 // SAFETY: the block lies in the operands, and it and the buffers are this worker's alone.
-                unsafe {
-                    self.compute(shape, blocks, &arguments.scalars, start + worker * bytes_each)
-                }
+                unsafe { self.compute(shape, blocks, &arguments.scalars, scratch) }
             }
         });
-        Ok(())
     }
 }

@@ -1,7 +1,6 @@
-//! Untyped pointers, and the scratch memory that holds packed blocks.
+//! Untyped pointers, which test builds check at every access, and the sizes of things in memory.
 
-use std::cell::Cell;
-use std::ops::Add;
+use std::ops::{Add, Range};
 
 /// The bytes in a cache line.
 pub(crate) const LINE: usize = 64;
@@ -9,9 +8,17 @@ pub(crate) const LINE: usize = 64;
 /// The bytes in the smallest page, at whose end a hardware prefetcher starts anew.
 pub(crate) const PAGE: usize = 4096;
 
+/// What an allocator may add to a request.
+pub(crate) const ALLOCATION_OVERHEAD: usize = 32;
+
 /// An address. Forming one is always safe; only reading or writing through it is not.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Pointer(*mut u8);
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Pointer {
+    address: *mut u8,
+    /// The first address of the operand or buffer that it came from, and the one after the last.
+    #[cfg(test)]
+    bounds: [usize; 2],
+}
 
 // SAFETY: an address is only a value. The threads of a run write to disjoint blocks.
 unsafe impl Send for Pointer {}
@@ -19,16 +26,78 @@ unsafe impl Send for Pointer {}
 unsafe impl Sync for Pointer {}
 
 impl Pointer {
-    pub const NULL: Self = Self(std::ptr::null_mut());
+    pub const NULL: Self = Self {
+        address: std::ptr::null_mut(),
+        #[cfg(test)]
+        bounds: [0; 2],
+    };
 
+    /// A pointer that may be used at the byte offsets `reach`.
     #[inline(always)]
-    pub fn new<T>(pointer: *mut T) -> Self {
-        Self(pointer.cast())
+    #[cfg_attr(not(test), expect(unused_variables))]
+    pub fn new(address: *mut u8, reach: Range<isize>) -> Self {
+        Self {
+            address,
+            #[cfg(test)]
+            bounds: [reach.start, reach.end].map(|end| address.addr().wrapping_add_signed(end)),
+        }
     }
 
     #[inline(always)]
-    pub fn cast<T>(self) -> *mut T {
-        self.0.cast()
+    pub fn to<T>(value: *mut T) -> Self {
+        Self::new(value.cast(), 0..size_of::<T>() as isize)
+    }
+
+    #[inline(always)]
+    pub fn address(self) -> usize {
+        self.address.addr()
+    }
+
+    /// The `index`th of a row of buffers of so many `bytes`, which starts here.
+    #[inline(always)]
+    pub fn buffer(self, index: usize, bytes: usize) -> Self {
+        Self::new((self + index * bytes).span(bytes), 0..bytes as isize)
+    }
+
+    /// For an access to `count` values. This is the only way to a raw pointer.
+    #[inline(always)]
+    #[cfg_attr(not(test), expect(unused_variables))]
+    pub fn span<T>(self, count: usize) -> *mut T {
+        #[cfg(test)]
+        crate::tests::check_access(
+            self.address(),
+            count * size_of::<T>(),
+            self.bounds[0],
+            self.bounds[1],
+        );
+        self.address.cast()
+    }
+
+    /// # Safety
+    ///
+    /// It points to a `T`, at any alignment.
+    #[inline(always)]
+    pub unsafe fn read<T>(self) -> T {
+        // SAFETY: the caller guarantees it.
+        unsafe { self.span::<T>(1).read_unaligned() }
+    }
+
+    /// # Safety
+    ///
+    /// It points to room for a `T`, at any alignment.
+    #[inline(always)]
+    pub unsafe fn write<T>(self, value: T) {
+        // SAFETY: the caller guarantees it.
+        unsafe { self.span::<T>(1).write_unaligned(value) }
+    }
+
+    /// # Safety
+    ///
+    /// Both are valid for `bytes`, and apart.
+    #[inline(always)]
+    pub unsafe fn copy_to(self, to: Self, bytes: usize) {
+        // SAFETY: the caller guarantees it.
+        unsafe { self.span::<u8>(bytes).copy_to_nonoverlapping(to.span(bytes), bytes) }
     }
 
     /// Hints that the cache line will be used soon.
@@ -38,14 +107,14 @@ impl Pointer {
         // SAFETY: every x86-64 processor has SSE, and a prefetch never faults.
         unsafe {
             use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-            _mm_prefetch::<_MM_HINT_T1>(self.cast())
+            _mm_prefetch::<_MM_HINT_T1>(self.address.cast())
         }
         #[cfg(target_arch = "aarch64")]
         // SAFETY: a prefetch never faults, and changes nothing that a program can read.
         unsafe {
             std::arch::asm!(
                 "prfm pldl2keep, [{}]",
-                in(reg) self.0,
+                in(reg) self.address,
                 options(readonly, nostack, preserves_flags)
             )
         }
@@ -56,8 +125,9 @@ impl Add<isize> for Pointer {
     type Output = Self;
 
     #[inline(always)]
-    fn add(self, bytes: isize) -> Self {
-        Self(self.0.wrapping_offset(bytes))
+    fn add(mut self, bytes: isize) -> Self {
+        self.address = self.address.wrapping_offset(bytes);
+        self
     }
 }
 
@@ -66,15 +136,8 @@ impl Add<usize> for Pointer {
 
     #[inline(always)]
     fn add(self, bytes: usize) -> Self {
-        Self(self.0.wrapping_add(bytes))
+        self + bytes as isize
     }
-}
-
-/// The packing buffers could not be allocated.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct OutOfMemory {
-    /// The size of the allocation that failed.
-    pub bytes: usize,
 }
 
 /// Rounds a buffer up to an odd number of cache lines, so that a row of them uses all cache sets.
@@ -82,40 +145,7 @@ pub(crate) fn padded(bytes: usize) -> usize {
     if bytes == 0 { 0 } else { (bytes.div_ceil(LINE) | 1) * LINE }
 }
 
-#[derive(Clone, Copy)]
-#[repr(C, align(64))]
-struct Line([u8; LINE]);
-
-thread_local! {
-    /// The last scratch memory that this thread used, kept to spare the next run its page faults.
-    static SPARE: Cell<Vec<Line>> = const { Cell::new(Vec::new()) };
-}
-
-/// Initialised memory with any contents, aligned to a cache line.
-///
-/// A run owns its scratch memory, so one that rayon starts on a waiting thread gets another.
-pub(crate) struct Scratch(Vec<Line>);
-
-impl Scratch {
-    pub fn new(bytes: usize) -> Result<Self, OutOfMemory> {
-        let count = bytes.div_ceil(LINE);
-        let mut lines = SPARE.try_with(Cell::take).unwrap_or_default();
-        if lines.len() < count {
-            lines = Vec::new();
-            lines.try_reserve_exact(count).map_err(|_| OutOfMemory { bytes })?;
-            lines.resize(count, Line([0; LINE]));
-        }
-        Ok(Self(lines))
-    }
-
-    pub fn start(&mut self) -> Pointer {
-        Pointer::new(self.0.as_mut_ptr())
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        // On a thread that is ending, the memory is simply freed.
-        let _ = SPARE.try_with(|spare| spare.set(std::mem::take(&mut self.0)));
-    }
+/// The memory that a table takes on the heap.
+pub(crate) fn held<T>(table: &Vec<T>) -> usize {
+    table.capacity() * size_of::<T>() + ALLOCATION_OVERHEAD
 }

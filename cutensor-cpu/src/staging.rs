@@ -1,13 +1,15 @@
 //! Bringing a block of an operand into a buffer without gaps, in the working type, and back.
 
+use cutensor_core::axes::make_dense;
+use cutensor_core::{Axis, D, ElementType, Input, Unary, volume};
+
+use crate::InstructionSet;
 use crate::arithmetic::Dense;
 use crate::convert::convert;
 use crate::copy::{FROM, TO, Transfer, factors};
-use crate::layout::{contiguous, make_dense, volume};
+use crate::layout::contiguous;
 use crate::lookahead::Lookahead;
 use crate::memory::Pointer;
-use crate::problem::D;
-use crate::{Axis, Element, Input, InstructionSet};
 
 /// Shorter runs have too few whole cache lines to be written past the caches.
 const MIN_STREAMED_RUN: usize = 256;
@@ -19,6 +21,11 @@ fn transfer(axes: &[Axis], slot: usize, size: usize, side: usize, set: Instructi
     make_dense(&mut axes, buffer, size);
     let slots = if side == FROM { [slot, buffer] } else { [buffer, slot] };
     Transfer::new(factors(&axes, slots), size, side, set)
+}
+
+/// Whether the elements of `input` in memory are already the values wanted, as a `working`.
+pub(crate) fn is_ready(input: &Input, working: ElementType) -> bool {
+    input.element == working && !input.conjugate && input.unary == Unary::Identity
 }
 
 /// Reads blocks of one shape.
@@ -34,7 +41,7 @@ impl Reader {
         axes: &[Axis],
         slot: usize,
         input: Input,
-        working: Element,
+        working: ElementType,
         set: InstructionSet,
     ) -> Self {
         let size = input.element.size();
@@ -46,6 +53,10 @@ impl Reader {
     /// A reader into another layout: `gather` leads to offsets among `values`, in the input's type.
     pub fn with_layout(gather: Transfer, input: Input, values: Dense) -> Self {
         Self { input, gather: Some(gather), values }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.gather.as_ref().map_or(0, Transfer::heap_bytes)
     }
 
     /// How often a read steps its lookahead.
@@ -83,9 +94,8 @@ impl Reader {
                 values.conjugate(at, buffer);
                 at = buffer;
             }
-            if let Some(function) = input.function {
-                values.copy(at, buffer);
-                values.apply(function, buffer);
+            if input.unary != Unary::Identity {
+                values.apply(input.unary, at, buffer);
                 at = buffer;
             }
         }
@@ -96,7 +106,7 @@ impl Reader {
 /// Writes blocks of one shape to D.
 #[derive(Debug)]
 pub(crate) struct Writer {
-    output: Element,
+    output: ElementType,
     scatter: Option<Transfer>,
     /// Whether it writes past the caches.
     pub streams: bool,
@@ -107,8 +117,8 @@ impl Writer {
     /// With `streams`, it writes past the caches if the runs of D are long enough.
     pub fn new(
         axes: &[Axis],
-        output: Element,
-        working: Element,
+        output: ElementType,
+        working: ElementType,
         streams: bool,
         set: InstructionSet,
     ) -> Self {
@@ -124,6 +134,10 @@ impl Writer {
             streams,
             values: Dense { set, element: working, length: volume(axes) },
         }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.scatter.as_ref().map_or(0, Transfer::heap_bytes)
     }
 
     /// How often a write steps its lookahead.

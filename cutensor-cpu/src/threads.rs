@@ -2,15 +2,23 @@
 
 use std::error::Error;
 use std::ops::Range;
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
 /// The least work that repays waking a thread.
 const CYCLES_PER_WORKER: f64 = 100_000.0;
 
-/// How often the caller yields before it sleeps until its helpers are done. They are nearly done
-/// by then, and being woken would take longer than they do.
+/// How often the caller yields before it sleeps until the other workers are done. They are nearly
+/// done by then, and being woken would take longer than they do.
 const YIELDS: usize = 400;
+
+/// How often a worker that waits for another spins, before it starts to yield.
+const SPINS: usize = 200;
+
+/// The most runs of one thread whose calls for workers a busy pool has yet to take up.
+const MAX_UNANSWERED: usize = 64;
 
 /// Rayon panics on first use if it cannot start its threads, but reports it when asked like this.
 /// The other error, which has no source, is that the pool exists already.
@@ -18,15 +26,23 @@ static HAS_GLOBAL_POOL: LazyLock<bool> = LazyLock::new(|| {
     !rayon::ThreadPoolBuilder::new().build_global().is_err_and(|error| error.source().is_some())
 });
 
+thread_local! {
+    /// Each [`Team`] that this thread has led holds a reference.
+    static TEAMS: Arc<()> = Arc::new(());
+}
+
 /// Whether a call into rayon is safe from a panic for want of threads.
 pub fn has_threads() -> bool {
     rayon::current_thread_index().is_some() || *HAS_GLOBAL_POOL
 }
 
-/// The number of threads worth using for about `cycles` of work.
-pub(crate) fn workers_for(cycles: f64) -> usize {
-    let wanted = (cycles / CYCLES_PER_WORKER) as usize;
-    if wanted > 1 && has_threads() { wanted.min(rayon::current_num_threads()) } else { 1 }
+/// The number of threads worth using for about `cycles` of work, up to `most`.
+#[inline]
+pub(crate) fn workers_for(cycles: f64, most: usize) -> usize {
+    if most < 2 || cycles < 2.0 * CYCLES_PER_WORKER || !has_threads() {
+        return 1;
+    }
+    ((cycles / CYCLES_PER_WORKER) as usize).min(most).min(rayon::current_num_threads())
 }
 
 /// Hands out ranges of tasks: long ones first, for locality, and short ones last, for balance.
@@ -34,6 +50,12 @@ pub(crate) struct Queue {
     next: AtomicUsize,
     tasks: usize,
     workers: usize,
+}
+
+impl Queue {
+    pub fn new(tasks: usize, workers: usize) -> Self {
+        Self { next: AtomicUsize::new(0), tasks, workers }
+    }
 }
 
 impl Iterator for &Queue {
@@ -47,26 +69,69 @@ impl Iterator for &Queue {
     }
 }
 
-/// Calls `work` once for each index below `workers`, in parallel, with one queue of `tasks`.
-pub(crate) fn share(workers: usize, tasks: usize, work: &(dyn Fn(usize, &Queue) + Sync)) {
-    let queue = &Queue { next: AtomicUsize::new(0), tasks, workers };
-    if workers == 1 {
-        return work(0, queue);
-    }
-    let helping = &AtomicUsize::new(workers - 1);
-    rayon::in_place_scope(|scope| {
-        for worker in 1..workers {
-            scope.spawn(move |_| {
-                work(worker, queue);
-                helping.fetch_sub(1, Relaxed);
+type Work<'a> = &'a (dyn Fn(usize) + Sync);
+
+/// The workers of one run.
+struct Team {
+    /// A worker holds a read lock while it works. The caller takes the work away when it is done.
+    work: RwLock<Option<Work<'static>>>,
+    workers: usize,
+    _counted: Arc<()>,
+}
+
+impl Team {
+    /// Each worker calls two more, so that no thread has many to wake.
+    fn recruit(self: &Arc<Self>, caller: usize) {
+        for worker in 2 * caller + 1..self.workers.min(2 * caller + 3) {
+            let team = Arc::clone(self);
+            rayon::spawn(move || {
+                if let Ok(Some(work)) = team.work.try_read().as_deref() {
+                    team.recruit(worker);
+                    work(worker);
+                }
             });
         }
-        work(0, queue);
-        if rayon::current_thread_index().is_none() {
-            let waits = (0..YIELDS).take_while(|_| helping.load(Relaxed) > 0);
-            waits.for_each(|_| std::thread::yield_now());
+    }
+
+    fn dismiss(&self) {
+        let soon = (0..YIELDS)
+            .find_map(|_| self.work.try_write().inspect_err(|_| std::thread::yield_now()).ok());
+        *soon.unwrap_or_else(|| self.work.write().unwrap_or_else(PoisonError::into_inner)) = None;
+    }
+}
+
+/// Calls `work(0)`, and meanwhile `work` with other indices below `workers`, on threads that are free.
+///
+/// Any one call must be able to do everything. The caller never waits for a thread that is asleep or
+/// busy, and never takes up other jobs of the pool, each of which would hold scratch memory too.
+pub(crate) fn share(workers: usize, work: Work<'_>) {
+    let counted = (workers > 1).then(|| TEAMS.try_with(Arc::clone).ok()).flatten();
+    let Some(counted) = counted.filter(|teams| Arc::strong_count(teams) < MAX_UNANSWERED) else {
+        return work(0);
+    };
+    // SAFETY: the team uses `work` only under its lock, and loses it before this returns or unwinds.
+    let lent = unsafe { std::mem::transmute::<Work<'_>, Work<'static>>(work) };
+    let team = Arc::new(Team { work: RwLock::new(Some(lent)), workers, _counted: counted });
+    let lead = || {
+        team.recruit(0);
+        work(0);
+    };
+    // Others may be waiting for what a failed worker was to do. Rayon treats theirs the same way.
+    catch_unwind(AssertUnwindSafe(lead)).unwrap_or_else(|_| std::process::abort());
+    team.dismiss();
+}
+
+/// Waits until workers that are already at it have brought `counter` to `value`.
+pub(crate) fn wait_for(counter: &AtomicUsize, value: usize) {
+    let mut spins = 0;
+    while counter.load(Acquire) < value {
+        if spins < SPINS {
+            std::hint::spin_loop()
+        } else {
+            std::thread::yield_now()
         }
-    });
+        spins += 1;
+    }
 }
 
 /// The `index`th of `parts` nearly equal ranges that cover `0..count`.

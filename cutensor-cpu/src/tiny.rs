@@ -2,12 +2,12 @@
 
 use std::ops::{Add, Mul};
 
+use cutensor_core::{A, B, C, ContractionProblem, D, ElementType, Unary};
 use num_complex::{Complex32, Complex64};
 
-use crate::layout::offsets;
-use crate::memory::{OutOfMemory, Pointer};
-use crate::problem::{A, B, C, D};
-use crate::{Arguments, Contraction, Element, Routine};
+use crate::layout::{all_axes, offsets};
+use crate::memory::{Pointer, held};
+use crate::routine::{Arguments, Needs, Routine};
 
 const MAX_PRODUCTS: f64 = 128.0;
 
@@ -19,20 +19,20 @@ pub(crate) struct Tiny {
 }
 
 impl Tiny {
-    pub fn new(problem: &Contraction) -> Option<Self> {
-        let products: f64 = problem.axes().map(|axis| axis.extent as f64).product();
+    pub fn new(problem: &ContractionProblem) -> Option<Self> {
+        let products: f64 = all_axes(problem).map(|axis| axis.extent as f64).product();
         if products > MAX_PRODUCTS
-            || problem.activation.is_some()
+            || problem.activation != Unary::Identity
             || problem.conjugate.contains(&true)
         {
             return None;
         }
         let kernel = match problem.input {
-            Element::F16 | Element::Bf16 => return None,
-            Element::F32 => Self::contract::<f32>,
-            Element::F64 => Self::contract::<f64>,
-            Element::Complex32 => Self::contract::<Complex32>,
-            Element::Complex64 => Self::contract::<Complex64>,
+            ElementType::F16 | ElementType::Bf16 => return None,
+            ElementType::F32 => Self::contract::<f32>,
+            ElementType::F64 => Self::contract::<f64>,
+            ElementType::Complex32 => Self::contract::<Complex32>,
+            ElementType::Complex64 => Self::contract::<Complex64>,
         };
         let kept = [&problem.m[..], &problem.n, &problem.batch].concat();
         Some(Self {
@@ -47,7 +47,7 @@ impl Tiny {
         let scaled =
             |value: T, by| if by == Complex64::ONE { value } else { value * T::narrow(by) };
         // SAFETY: it is called with the problem's offsets alone, for which the caller vouches.
-        let read = |at: Pointer| unsafe { *at.cast::<T>() };
+        let read = |at: Pointer| unsafe { at.read::<T>() };
         for at in &self.outputs {
             let products =
                 self.terms.iter().map(|term| read(a + at[A] + term[A]) * read(b + at[B] + term[B]));
@@ -56,7 +56,7 @@ impl Tiny {
                 value = value + scaled(read(c + at[C]), beta);
             }
             // SAFETY: the offset is one of D's.
-            unsafe { *(d + at[D]).cast() = value };
+            unsafe { (d + at[D]).write(value) };
         }
     }
 }
@@ -66,10 +66,17 @@ impl Routine for Tiny {
         "tiny".into()
     }
 
-    unsafe fn run(&self, arguments: &Arguments) -> Result<(), OutOfMemory> {
-        // SAFETY: the kernel is for the problem's type, and the caller vouches for the rest.
-        unsafe { (self.kernel)(self, arguments) };
-        Ok(())
+    fn needs(&self) -> Needs {
+        Needs::default()
+    }
+
+    fn heap_bytes(&self) -> usize {
+        held(&self.outputs) + held(&self.terms)
+    }
+
+    unsafe fn run(&self, arguments: &Arguments) {
+        // SAFETY: the kernel is for the problem's type, and the caller guarantees the rest.
+        unsafe { (self.kernel)(self, arguments) }
     }
 }
 

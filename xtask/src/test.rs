@@ -129,14 +129,16 @@ fn command() -> Result<()> {
 fn memcheck() -> Result<()> {
     let tests = build_tests()?;
     let memcheck = |name: &str| {
-        let test = tests.iter().find(|built| built.name == name);
+        // A library has the name of its unit tests, but its file has an extension.
+        let test =
+            tests.iter().find(|built| built.name == name && built.path.extension().is_none());
         let test = test.with_context(|| format!("cargo did not build the test {name}"))?;
         let mut valgrind = Command::new("valgrind");
         valgrind.args(["--quiet", "--error-exitcode=1"]).arg(&test.path).arg("--quiet");
         anyhow::Ok(valgrind)
     };
     eprintln!("Problems of many blocks under memcheck");
-    cargo::run(memcheck("blocks")?.env("CUTENSOR_CPU_CASES", "12"))?;
+    cargo::run(memcheck("cutensor_cpu")?.env("CUTENSOR_CPU_CASES", "12"))?;
     let conformance = |set: &str, sample: &str| {
         eprintln!("Conformance under memcheck, with at most {set}");
         let mut valgrind = memcheck("conformance")?;

@@ -1,6 +1,6 @@
 //! The loops of each copy pattern. They move bits, in vectors of 32-bit lanes.
 
-use super::{Edge, FROM, MAX_WIDTH, Pattern, TO, Transfer};
+use super::{Edge, FROM, MAX_WIDTH, Pattern, TO, Transfer, VECTORS_PER_STEP};
 use crate::lookahead::Lookahead;
 use crate::memory::{LINE, Pointer};
 use crate::simd::{Vector, finish_streaming};
@@ -24,7 +24,7 @@ unsafe fn copy<V: Vector, T: Copy>(
     lookahead: &mut Lookahead<'_>,
 ) {
     let starts = transfer.repeats.iter().map(move |step| (from + step[FROM], to + step[TO]));
-    // SAFETY: the caller vouches for the instruction set and for every offset in the tables.
+    // SAFETY: the caller guarantees the instruction set and for every offset in the tables.
     unsafe {
         V::enable(
             #[inline(always)]
@@ -69,9 +69,19 @@ unsafe fn copy<V: Vector, T: Copy>(
                 &Pattern::Fill(count) => {
                     for (from, to) in starts {
                         lookahead.step();
-                        let value = from.cast::<T>().read_unaligned();
+                        let value = from.read::<T>();
                         for index in 0..count {
-                            to.cast::<T>().add(index).write_unaligned(value);
+                            (to + index * size_of::<T>()).write(value);
+                        }
+                    }
+                }
+                Pattern::Vectors(steps) => {
+                    for (from, to) in starts {
+                        for steps in steps.chunks(VECTORS_PER_STEP) {
+                            lookahead.step();
+                            for step in steps {
+                                V::load(from + step[FROM]).store(to + step[TO]);
+                            }
                         }
                     }
                 }
@@ -79,8 +89,8 @@ unsafe fn copy<V: Vector, T: Copy>(
                     for (from, to) in starts {
                         lookahead.step();
                         for step in steps {
-                            let value = (from + step[FROM]).cast::<T>().read_unaligned();
-                            (to + step[TO]).cast::<T>().write_unaligned(value);
+                            let value = (from + step[FROM]).read::<T>();
+                            (to + step[TO]).write(value);
                         }
                     }
                 }
@@ -120,7 +130,7 @@ unsafe fn stream_run<V: Vector>(
     bytes: usize,
     lookahead: &mut Lookahead<'_>,
 ) {
-    let head = (to.cast::<u8>().addr().wrapping_neg() % LINE).min(bytes);
+    let head = (to.address().wrapping_neg() % LINE).min(bytes);
     let tail = (bytes - head) % LINE;
     // SAFETY: the three parts make up the run, and each is whole elements or halves of complex ones.
     unsafe {
@@ -144,7 +154,7 @@ unsafe fn stream_run<V: Vector>(
 unsafe fn copy_ends<T>(from: Pointer, to: Pointer, bytes: usize) {
     for at in [0, bytes - size_of::<T>()] {
         // SAFETY: both lie in the run.
-        unsafe { (to + at).cast::<T>().write_unaligned((from + at).cast::<T>().read_unaligned()) }
+        unsafe { (to + at).write((from + at).read::<T>()) }
     }
 }
 
@@ -188,7 +198,7 @@ unsafe fn swap_corners<V: Vector, const SIDE: usize>(rows: &mut [V; MAX_WIDTH], 
     for pair in 0..V::LANES / lanes / 2 {
         let index = pair / SIDE * 2 * SIDE + pair % SIDE;
         let (upper, lower) = (rows[index], rows[index + SIDE]);
-        // SAFETY: the caller vouches for the instruction set.
+        // SAFETY: the caller guarantees the instruction set.
         unsafe {
             rows[index] = upper.blend(lower.exchange(distance), distance);
             rows[index + SIDE] = upper.exchange(distance).blend(lower, distance);

@@ -2,11 +2,13 @@
 
 mod kernels;
 
+use cutensor_core::{Axis, ElementType};
+
+use crate::InstructionSet;
 use crate::layout::offsets;
 use crate::lookahead::Lookahead;
-use crate::memory::{LINE, Pointer};
+use crate::memory::{LINE, Pointer, held};
 use crate::simd::with_vector;
-use crate::{Axis, Element, InstructionSet};
 
 /// The byte offsets of an index in the source and in the target.
 pub(crate) type Step = [isize; 2];
@@ -23,6 +25,8 @@ pub(crate) const TO: usize = 1;
 const MAX_WIDTH: usize = 16;
 /// About how many entries the inner table of a copy has.
 const INNER_ENTRIES: usize = 64;
+/// The single vectors that are copied from one step of the lookahead to the next.
+const VECTORS_PER_STEP: usize = 8;
 
 /// One factor for each axis, between two of its slots.
 pub(crate) fn factors(axes: &[Axis], slots: [usize; 2]) -> Vec<Factor> {
@@ -59,6 +63,8 @@ enum Pattern {
     /// One element, written this many times in a row.
     Fill(usize),
     Singles(Vec<Step>),
+    /// Runs of exactly one vector, as in packing A.
+    Vectors(Vec<Step>),
 }
 
 /// A copy between two layouts of one block, made ready to run.
@@ -87,7 +93,12 @@ impl Transfer {
         let pieces = take(&mut factors, |factor| factor[1] == [unit as isize; 2]);
         let pattern = if pieces.is_some() || !matches!(unit, 2 | 4 | 8 | 16) {
             let first = pieces.unwrap_or_else(|| vec![[0; 2]]);
-            Pattern::Runs(runs(&inner_steps(first, &mut factors), unit))
+            let runs = runs(&inner_steps(first, &mut factors), unit);
+            if runs.iter().all(|run| run.bytes == set.vector_bytes()) {
+                Pattern::Vectors(runs.iter().map(|run| run.start).collect())
+            } else {
+                Pattern::Runs(runs)
+            }
         } else if let Some(row) = take(&mut factors, |row| is_broadcast(row, unit)) {
             Pattern::Fill(row.len())
         } else if let Some(squares) = squares(&mut factors, unit, far, set.vector_bytes() / unit) {
@@ -95,7 +106,7 @@ impl Transfer {
         } else {
             Pattern::Singles(inner_steps(vec![[0; 2]], &mut factors))
         };
-        let kernel = with_vector!(set, Element::F32, V => kernels::for_unit::<V>(unit));
+        let kernel = with_vector!(set, ElementType::F32, V => kernels::for_unit::<V>(unit));
         let repeats = factors.iter().fold(vec![[0; 2]], |inner, outer| product(&inner, outer));
         Self { pattern, repeats, kernel }
     }
@@ -117,6 +128,18 @@ impl Transfer {
         }
     }
 
+    pub fn heap_bytes(&self) -> usize {
+        held(&self.repeats)
+            + match &self.pattern {
+                Pattern::Runs(runs) | Pattern::Streams(runs) => held(runs),
+                Pattern::Squares { edges, order } => {
+                    held(&edges[0]) + held(&edges[1]) + held(order)
+                }
+                Pattern::Fill(_) => 0,
+                Pattern::Singles(steps) | Pattern::Vectors(steps) => held(steps),
+            }
+    }
+
     /// About how often a copy steps its lookahead.
     pub fn steps(&self) -> usize {
         self.repeats.len()
@@ -126,6 +149,7 @@ impl Transfer {
                     runs.iter().map(|run| (run.bytes / LINE).max(2) - 1).sum()
                 }
                 Pattern::Squares { order, .. } => order.len(),
+                Pattern::Vectors(steps) => steps.len().div_ceil(VECTORS_PER_STEP),
                 Pattern::Fill(_) | Pattern::Singles(_) => 1,
             }
     }
@@ -214,9 +238,4 @@ fn edges(chain: &[Step], side: usize, unit: usize, width: usize) -> Vec<Edge> {
             .map(move |start| &run[start.min(run.len() - count)..][..count])
     });
     edges.map(edge).collect()
-}
-
-/// By what factor vectors of `width` elements speed a transposition. Beyond 8, its registers spill.
-pub(crate) fn transposed_at_once(width: usize) -> f64 {
-    width.min(8) as f64
 }

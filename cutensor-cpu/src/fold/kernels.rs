@@ -1,6 +1,7 @@
 //! The loops that fold the rows of a block.
 
-use crate::Binary;
+use cutensor_core::Binary;
+
 use crate::memory::Pointer;
 use crate::simd::operators::{Add, ComplexMul, Max, Min, Mul, Operator};
 use crate::simd::{Vector, for_each_vector};
@@ -67,7 +68,7 @@ impl<O: Operator> Step for O {
 
     #[inline(always)]
     unsafe fn step<V: Vector>(result: V, a: V, _: V) -> V {
-        // SAFETY: the caller vouches for the instruction set.
+        // SAFETY: the caller guarantees the instruction set.
         unsafe { O::apply(result, a) }
     }
 }
@@ -79,7 +80,7 @@ impl Step for Dot {
 
     #[inline(always)]
     unsafe fn step<V: Vector>(result: V, a: V, b: V) -> V {
-        // SAFETY: the caller vouches for the instruction set.
+        // SAFETY: the caller guarantees the instruction set.
         unsafe { a.mul_add(b, result) }
     }
 }
@@ -91,14 +92,14 @@ impl Step for ComplexDot {
 
     #[inline(always)]
     unsafe fn step<V: Vector>(result: V, a: V, b: V) -> V {
-        // SAFETY: the caller vouches for the instruction set.
+        // SAFETY: the caller guarantees the instruction set.
         unsafe { result.add(ComplexMul::apply(a, b)) }
     }
 }
 
 #[inline(always)]
 unsafe fn neutral<V: Vector, S: Step>() -> V {
-    // SAFETY: the caller vouches for the instruction set.
+    // SAFETY: the caller guarantees the instruction set.
     unsafe { V::pairs(S::Join::NEUTRAL[0], S::Join::NEUTRAL[1]) }
 }
 
@@ -110,7 +111,7 @@ unsafe fn take<V: Vector, S: Step>(
     offset: usize,
     lanes: usize,
 ) -> V {
-    // SAFETY: the caller vouches for the lanes. Without a B, it passes A twice.
+    // SAFETY: the caller guarantees the lanes. Without a B, it passes A twice.
     unsafe {
         let rest = neutral::<V, S>();
         S::step(
@@ -130,7 +131,7 @@ unsafe fn along<V: Vector, S: Step>(tables: &Tables, blocks: [Pointer; 2], to: P
     let count = tables.results.len();
     // Results that lie far apart make streams that a prefetcher can tell from one another.
     let distance = count / SIDE_BY_SIDE;
-    // SAFETY: the caller vouches for the instruction set, for each row and for room for the results.
+    // SAFETY: the caller guarantees the instruction set, for each row and for room for the results.
     unsafe {
         V::enable(
             #[inline(always)]
@@ -198,7 +199,7 @@ unsafe fn fold_rows<V: Vector, S: Step, const R: usize, const N: usize>(
 /// Joins everything into the first `parts` lanes.
 #[inline(always)]
 unsafe fn join_lanes<V: Vector, O: Operator, const N: usize>(chains: [V; N], parts: usize) -> V {
-    // SAFETY: the caller vouches for the instruction set.
+    // SAFETY: the caller guarantees the instruction set.
     unsafe {
         let mut all = chains[0];
         for &chain in &chains[1..] {
@@ -215,7 +216,7 @@ unsafe fn join_lanes<V: Vector, O: Operator, const N: usize>(chains: [V; N], par
 
 unsafe fn across<V: Vector, S: Step>(tables: &Tables, blocks: [Pointer; 2], mut to: Pointer) {
     let (bytes, terms) = (tables.row_bytes, &tables.terms[..]);
-    // SAFETY: the caller vouches for the instruction set, for each row and for room for the results.
+    // SAFETY: the caller guarantees the instruction set, for each row and for room for the results.
     unsafe {
         V::enable(
             #[inline(always)]
@@ -252,7 +253,7 @@ unsafe fn strip<V: Vector, S: Step, const N: usize>(
     lanes: usize,
     to: Pointer,
 ) {
-    // SAFETY: the caller vouches for these vectors of every row.
+    // SAFETY: the caller guarantees these vectors of every row.
     unsafe {
         let mut results = [neutral::<V, S>(); N];
         for term in terms {

@@ -8,18 +8,21 @@ mod strategy;
 
 use std::ops::Range;
 
+use cutensor_core::axes::make_dense;
+use cutensor_core::{A, Axis, B, Binary, D, volume};
+
 pub(crate) use strategy::Strategy;
 
 use crate::arithmetic::Dense;
 use crate::blocking::{Blocking, Corner, Grid};
-use crate::epilogue::{Epilogue, Terms, parts_for};
-use crate::layout::{contiguous, make_dense, offsets, volume};
-use crate::lookahead::{CACHED_BYTES, Lines};
-use crate::memory::{OutOfMemory, Pointer, padded};
-use crate::problem::{A, B, D};
+use crate::cost::{CACHED_BYTES, MOVED_BYTES_PER_CYCLE};
+use crate::epilogue::{Epilogue, MANY_TASKS, Terms, parts_for};
+use crate::layout::{contiguous, offsets};
+use crate::lookahead::Lines;
+use crate::memory::{Pointer, held, padded};
+use crate::routine::{Arguments, Needs, Routine};
 use crate::simd::with_vector;
 use crate::staging::Reader;
-use crate::{Arguments, Axis, Binary, Routine};
 use kernels::{CHAINS, Direction, Kernel, SIDE_BY_SIDE, Tables};
 
 const KEPT: usize = 0;
@@ -92,14 +95,14 @@ pub(crate) struct Fold {
 }
 
 impl Fold {
-    pub fn new(strategy: Strategy) -> Self {
+    pub fn new(strategy: Strategy, shrink: usize) -> Self {
         let Strategy { ref problem, direction, .. } = strategy;
         let (working, set, operator) = (problem.working(), problem.set, problem.operator);
         let is_paired = problem.inputs.len() == 2;
         let read_bytes = (problem.footprint(A) + problem.footprint(B)) * working.size() as f64;
-        let cycles = strategy.cycles() + read_bytes / 16.0;
+        let cycles = strategy.cycles() + read_bytes / MOVED_BYTES_PER_CYCLE;
 
-        let blocking = Self::choose_blocks(&strategy);
+        let blocking = Self::choose_blocks(&strategy, shrink);
         let (axes, grids) = (blocking.shapes(), blocking.grids([A, A]));
         let shapes: Vec<_> = axes.iter().map(|axes| Shape::new(&strategy, axes)).collect();
         let staged = shapes[0].readers.iter().flatten().map(|reader| reader.values.bytes());
@@ -113,8 +116,8 @@ impl Fold {
         }
 
         let output_bytes = grids[KEPT].count as f64 * padded(shapes[0].results.bytes()) as f64;
-        let wanted = if grids[KEPT].count < 64 {
-            parts_for(output_bytes, volume(&problem.reduced), cycles)
+        let wanted = if grids[KEPT].count < MANY_TASKS {
+            parts_for(output_bytes * shrink as f64, volume(&problem.reduced), cycles)
         } else {
             1
         };
@@ -134,10 +137,10 @@ impl Fold {
         }
     }
 
-    fn choose_blocks(strategy: &Strategy) -> Blocking<2> {
+    fn choose_blocks(strategy: &Strategy, shrink: usize) -> Blocking<2> {
         let Strategy { problem, direction, row, .. } = strategy;
         let working = problem.working();
-        let (elements, width) = (BLOCK_BYTES / working.size(), problem.set.width(working));
+        let (elements, width) = (BLOCK_BYTES / shrink / working.size(), problem.set.width(working));
         let mut blocking = Blocking::new([&problem.kept, &problem.reduced]);
         let (group, terms) = match direction {
             // A second input in another order is transposed, which needs long runs both ways.
@@ -150,7 +153,7 @@ impl Fold {
             Direction::Across => (KEPT, (elements / row).clamp(STREAMS, MAX_SEQUENCE)),
         };
         blocking.require(group, usize::MAX, (CHAINS * width).min(*row), width);
-        let terms = terms.min(volume(&problem.reduced));
+        let terms = terms.min(elements).min(volume(&problem.reduced));
         let b = if problem.inputs.len() == 2 { problem.footprint(B) } else { 0.0 };
         let traffic = [problem.footprint(A), b, 0.0, problem.footprint(D)];
         let mut results = (elements / terms).max(1);
@@ -179,7 +182,7 @@ impl Fold {
         scratch: Pointer,
     ) {
         let shape = &self.shapes[corner.shape];
-        let buffer = |index: usize| scratch + index * self.staging_bytes;
+        let buffer = |index: usize| scratch.buffer(index, self.staging_bytes);
         let inputs = [A, B, A, A].map(|slot| pointers[self.sources[slot]]);
         let steps = shape.readers.iter().flatten().map(Reader::steps).sum();
         let mut lookahead = self.lines.of(coming.locate(&inputs), steps);
@@ -231,7 +234,7 @@ impl Terms for Fold {
         // A stack of results, each of twice as many blocks as the next or more.
         let above = scratch + 3 * self.staging_bytes;
         let level = |height: usize| {
-            if height == 0 { sums } else { above + (height - 1) * self.results_bytes() }
+            if height == 0 { sums } else { above.buffer(height - 1, self.results_bytes()) }
         };
         let mut height = 0;
         for (done, term) in (1..).zip(terms.clone()) {
@@ -263,8 +266,22 @@ impl Routine for Fold {
         format!("{} fold {direction} rows{split}", self.shapes[0].results.set)
     }
 
-    unsafe fn run(&self, arguments: &Arguments) -> Result<(), OutOfMemory> {
-        // SAFETY: the epilogue was made for this fold, and the caller vouches for the arguments.
+    fn needs(&self) -> Needs {
+        self.epilogue.needs(self)
+    }
+
+    fn heap_bytes(&self) -> usize {
+        let shapes = self.shapes.iter().map(|Shape { readers, tables, .. }| {
+            let gathers: usize = readers.iter().flatten().map(Reader::heap_bytes).sum();
+            gathers + held(&tables.results) + held(&tables.terms)
+        });
+        let grids = self.grids.iter().map(Grid::heap_bytes);
+        let tables = held(&self.shapes) + self.lines.heap_bytes() + self.epilogue.heap_bytes();
+        tables + shapes.chain(grids).sum::<usize>()
+    }
+
+    unsafe fn run(&self, arguments: &Arguments) {
+        // SAFETY: the epilogue was made for this fold, and the caller guarantees the arguments.
         unsafe { self.epilogue.run(self, arguments) }
     }
 }

@@ -1,10 +1,27 @@
 //! Choosing the direction of a fold, and which operands to read where they lie.
 
+use cutensor_core::axes::sorted;
+use cutensor_core::{
+    A, Axes, Axis, B, Binary, C, ContractionProblem, D, ElementType, Input, Reduce,
+    ReductionProblem, Unary, volume,
+};
+
 use super::kernels::Direction;
-use crate::copy::transposed_at_once;
-use crate::layout::{contiguous, footprint, occupancy, sorted_for, volume};
-use crate::problem::{A, B, C, D};
-use crate::{Axis, Binary, Contraction, Element, Function, Input, InstructionSet, Reduction};
+use crate::InstructionSet;
+use crate::cost::{copy_cycles, transposed_at_once};
+use crate::layout::{all_axes, contiguous, footprint, occupancy, swapped};
+use crate::staging::is_ready;
+
+/// Starting a row, in either direction.
+const ALONG_ROW_CYCLES: f64 = 3.0;
+const ACROSS_ROW_CYCLES: f64 = 1.0;
+/// Folding the lanes of a vector into one result.
+const JOIN_LANES_CYCLES: f64 = 10.0;
+/// Staging a vector through a transposition, and one element by itself.
+const TRANSPOSED_VECTOR_CYCLES: f64 = 6.0;
+const SINGLE_CYCLES: f64 = 1.0;
+/// How often a block uses an element that it has staged, at best.
+const MAX_STAGED_REUSE: f64 = 8.0;
 
 /// `D = activation(alpha * operator over the reduced axes of the product of the inputs + beta * C)`.
 #[derive(Clone, Debug)]
@@ -15,15 +32,15 @@ pub(super) struct Problem {
     pub is_swapped: bool,
     pub operator: Binary,
     pub addend: Input,
-    pub activation: Option<Function>,
-    pub kept: Vec<Axis>,
-    pub reduced: Vec<Axis>,
+    pub activation: Unary,
+    pub kept: Axes,
+    pub reduced: Axes,
     pub set: InstructionSet,
 }
 
 impl Problem {
-    pub fn working(&self) -> Element {
-        self.addend.element.widened()
+    pub fn working(&self) -> ElementType {
+        self.addend.element.accumulator()
     }
 
     pub fn footprint(&self, slot: usize) -> f64 {
@@ -43,41 +60,50 @@ pub(crate) struct Strategy {
 }
 
 impl Strategy {
-    pub fn for_reduction(reduction: Reduction, set: InstructionSet) -> Self {
-        let Reduction { input, operator, conjugate_c, kept, reduced } = reduction;
-        let addend = Input::new(input.element, conjugate_c);
+    pub fn for_reduction(reduction: &ReductionProblem, set: InstructionSet) -> Self {
+        let ReductionProblem { input, operator, conjugate_c, kept, reduced } = reduction.clone();
+        let operator = match operator {
+            Reduce::Sum => Binary::Add,
+            Reduce::Product => Binary::Mul,
+            Reduce::Max => Binary::Max,
+            Reduce::Min => Binary::Min,
+            _ => unreachable!("{operator:?} has no kernel"),
+        };
+        let addend = Input { conjugate: conjugate_c, ..Input::plain(input.element) };
         let inputs = vec![input];
         Self::cheapest(Problem {
             inputs,
             is_swapped: false,
             operator,
             addend,
-            activation: None,
+            activation: Unary::Identity,
             kept,
             reduced,
             set,
         })
     }
 
-    pub fn for_contraction(contraction: &Contraction, set: InstructionSet) -> Self {
-        let is_swapped = footprint(contraction.axes(), B) > footprint(contraction.axes(), A);
-        let Contraction { input, output, conjugate, activation, m, n, k, batch } =
-            if is_swapped { contraction.swapped() } else { contraction.clone() };
+    pub fn for_contraction(contraction: &ContractionProblem, set: InstructionSet) -> Self {
+        let is_swapped = footprint(all_axes(contraction), B) > footprint(all_axes(contraction), A);
+        let ContractionProblem { input, output, conjugate, activation, m, n, k, batch, .. } =
+            if is_swapped { swapped(contraction) } else { contraction.clone() };
         Self::cheapest(Problem {
-            inputs: [A, B].map(|slot| Input::new(input, conjugate[slot])).into(),
+            inputs: [A, B]
+                .map(|slot| Input { conjugate: conjugate[slot], ..Input::plain(input) })
+                .into(),
             is_swapped,
             operator: Binary::Add,
-            addend: Input::new(output, conjugate[C]),
+            addend: Input { conjugate: conjugate[C], ..Input::plain(output) },
             activation,
-            kept: [m, n, batch].concat(),
+            kept: [&m[..], &n, &batch].concat().into(),
             reduced: k,
             set,
         })
     }
 
     fn cheapest(mut problem: Problem) -> Self {
-        problem.kept = sorted_for(&problem.kept, A);
-        problem.reduced = sorted_for(&problem.reduced, A);
+        problem.kept = sorted(&problem.kept, A);
+        problem.reduced = sorted(&problem.reduced, A);
         let along = Self::new(problem.clone(), Direction::Along);
         let across = Self::new(problem, Direction::Across);
         if along.cycles() < across.cycles() { along } else { across }
@@ -89,7 +115,7 @@ impl Strategy {
         let (mut row, mut is_direct) = (volume(axes), [false; 2]);
         for (slot, input) in problem.inputs.iter().enumerate() {
             let run = volume(contiguous(axes, slot, working.size()));
-            if input.is_ready_as(working) && run >= row.min(problem.set.width(working).max(4)) {
+            if is_ready(input, working) && run >= row.min(problem.set.width(working).max(4)) {
                 is_direct[slot] = true;
                 row = row.min(run);
             }
@@ -106,22 +132,25 @@ impl Strategy {
         let terms = results * volume(reduced) as f64;
         let vectors = terms / width as f64 / occupancy(self.row, width);
         let (row_overhead, result_overhead) = match self.direction {
-            Direction::Along => (3.0, 10.0),
-            Direction::Across => (1.0, 0.0),
+            Direction::Along => (ALONG_ROW_CYCLES, JOIN_LANES_CYCLES),
+            Direction::Across => (ACROSS_ROW_CYCLES, 0.0),
         };
-        let moved = |slot: usize, axes: &[Axis], element: Element| {
+        let moved = |slot: usize, axes: &[Axis], element: ElementType| {
             let run = volume(contiguous(axes, slot, element.size()));
             if run > 1 {
-                1.5 / run.min(width) as f64
+                copy_cycles(run, width)
             } else {
-                (6.0 / transposed_at_once(width)).min(1.0)
+                (TRANSPOSED_VECTOR_CYCLES / transposed_at_once(width)).min(SINGLE_CYCLES)
             }
         };
         let rows = if self.direction == Direction::Along { reduced } else { kept };
         let staged = (0..inputs.len()).filter(|&slot| !self.is_direct[slot]).map(|slot| {
             let is_spread = rows.first().is_some_and(|axis| axis.strides[slot] == 0);
-            let elements =
-                if is_spread { terms } else { self.problem.footprint(slot).max(terms / 8.0) };
+            let elements = if is_spread {
+                terms
+            } else {
+                self.problem.footprint(slot).max(terms / MAX_STAGED_REUSE)
+            };
             elements * moved(slot, rows, inputs[slot].element)
         });
         vectors * working.parts() as f64

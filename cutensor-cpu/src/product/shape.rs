@@ -2,20 +2,23 @@
 
 use std::ops::Range;
 
-use super::kernels::{Kernel, NextPanel, Row, TERMS_PER_STEP};
-use super::sizes::{REUSED_A_BYTES, cover, heights, widths};
+use cutensor_core::axes::make_dense;
+use cutensor_core::{A, Axis, B, C, D, Input, volume};
+
+use super::kernels::{Kernel, Row, TERMS_PER_STEP};
+use super::sizes::{a_block_bytes, cover, heights, widths};
 use super::{K, M, Strategy};
 use crate::arithmetic::Dense;
 use crate::copy::{FROM, Factor, Transfer, factors};
-use crate::layout::{contiguous, make_dense, memory_order, offsets, volume};
-use crate::lookahead::CACHED_BYTES;
-use crate::memory::padded;
-use crate::problem::{A, B, C, D};
+use crate::layout::{contiguous, offsets};
+use crate::memory::{held, padded};
 use crate::staging::Reader;
-use crate::{Axis, Input};
 
 /// The fewest bytes of each term in a panel of B. Shorter runs take long to pack.
 const MIN_PANEL_ROW: usize = 32;
+/// Up to so many vectors in a run of D, and terms in a sum, D is written in the order of its memory.
+const MAX_ORDERED_VECTORS: usize = 16;
+const MAX_ORDERED_TERMS: usize = 64;
 
 /// One call of a kernel, on some of the rows and columns of a block.
 #[derive(Debug)]
@@ -33,12 +36,10 @@ pub(super) struct Shape {
     pub rows: Vec<Row>,
     pub columns: Vec<[isize; 2]>,
     pub terms: Vec<[isize; 2]>,
-    pub layers: Vec<[isize; 3]>,
+    pub term_strides: Option<[isize; 2]>,
+    pub batch: Vec<[isize; 3]>,
     pub passes: Vec<Pass>,
-    /// In tiles of rows.
-    pub band: usize,
-    /// If B is packed into more than a cache of the core holds beside A.
-    pub next_panel: Option<NextPanel>,
+    pub tiles_per_sweep: usize,
     /// How often the passes step a lookahead.
     pub steps: usize,
 }
@@ -82,7 +83,7 @@ impl Shape {
         groups: &[Vec<Axis>; 4],
         (height, width): (usize, usize),
     ) -> Self {
-        let working = strategy.problem.input.widened();
+        let working = strategy.problem.input.accumulator();
         let (size, parts) = (working.size(), working.parts());
         let vector = strategy.set.width(working);
         let lane_axes = lane_axes(strategy, &groups[M]);
@@ -94,6 +95,16 @@ impl Shape {
             make_dense(m.iter_mut().chain(&mut n).chain(&mut batch), D, size);
         }
         let (lanes, others) = m.split_at_mut(lane_axes);
+
+        // B is only ever read a number at a time, so its fastest axis can stay the fastest.
+        let fastest = |axes: &[Axis]| {
+            axes.iter().map(|axis| axis.memory_order(B)).min().unwrap_or(usize::MAX)
+        };
+        let is_by_column = fastest(&strategy.problem.k) < fastest(&strategy.problem.n);
+        if is_by_column && strategy.packs_a {
+            // A packed A can take the terms in any order, and in B's they are evenly spaced in both.
+            k.sort_by_key(|axis| axis.memory_order(B));
+        }
 
         let length = volume(lanes);
         let reaches_back = !strategy.set.has_free_masks() && length >= vector;
@@ -113,11 +124,6 @@ impl Shape {
             pack(strategy, A, (dealt.copied().collect(), a_panels), k.iter_mut().collect(), outer)
         });
 
-        // B is only ever read a number at a time, so its fastest axis can stay the fastest.
-        let fastest = |axes: &[Axis]| {
-            axes.iter().map(|axis| memory_order(axis, B)).min().unwrap_or(usize::MAX)
-        };
-        let is_by_column = fastest(&strategy.problem.k) < fastest(&strategy.problem.n);
         let b_panels = panels(if is_by_column {
             1
         } else {
@@ -126,12 +132,12 @@ impl Shape {
         let packs_b = strategy.packs_b.then(|| {
             let mut terms: Vec<_> = k.iter_mut().collect();
             if is_by_column {
-                terms.sort_by_key(|axis| memory_order(axis, B));
+                terms.sort_by_key(|axis| axis.memory_order(B));
             }
             pack(strategy, B, (offsets(&n, [B]), b_panels), terms, &mut batch)
         });
 
-        let mut rows = Vec::new();
+        let mut rows = Vec::with_capacity(volume(others) * firsts.len());
         for [a, d] in offsets(others, [A, D]) {
             rows.extend(firsts.iter().enumerate().map(|(index, &first)| {
                 let in_a = if packs_a.is_some() { index * a_panels.stride } else { first };
@@ -143,33 +149,43 @@ impl Shape {
                 }
             }));
         }
-        let mut columns = Vec::new();
+        let mut columns = Vec::with_capacity(volume(&n) * parts);
         for (index, [b, d]) in offsets(&n, [B, D]).into_iter().enumerate() {
             let b = if strategy.packs_b { (b_panels.offset(index) * size) as isize } else { b };
             columns.extend((0..parts).map(|part| [b + (part * size / parts) as isize, d]));
         }
         let passes = passes(strategy, (rows.len(), height), (columns.len(), width));
-        let bands = rows.len().div_ceil(strategy.band(depth).next_multiple_of(height));
-        let band = (rows.len() / height).div_ceil(bands).max(1);
-        let is_far = (volume(&n) * depth * size) as f64 > CACHED_BYTES / 4.0;
-        let has_time = depth > 2 * TERMS_PER_STEP && band > 1;
-        let next_panel = (strategy.packs_b && is_far && has_time).then(|| {
-            let distance = (width / parts).max(b_panels.width) * depth * size;
-            NextPanel { distance, share: distance.div_ceil(band) }
-        });
+        let sweeps =
+            rows.len().div_ceil(strategy.vectors_per_sweep(depth).next_multiple_of(height));
+        let tiles_per_sweep = (rows.len() / height).div_ceil(sweeps).max(1);
         let tiles: usize = passes.iter().map(|pass| pass.tiles).sum();
+        let terms = offsets(&k, [A, B]);
         Self {
             packers: [packs_a, packs_b],
             steps: tiles * volume(&batch) * depth.div_ceil(TERMS_PER_STEP),
             passes,
-            band,
-            next_panel,
+            tiles_per_sweep,
             rows,
             columns,
-            terms: offsets(&k, [A, B]),
-            layers: offsets(&batch, [A, B, D]),
+            term_strides: even_strides(&terms),
+            terms,
+            batch: offsets(&batch, [A, B, D]),
         }
     }
+
+    pub fn heap_bytes(&self) -> usize {
+        let packers: usize = self.packers.iter().flatten().map(Reader::heap_bytes).sum();
+        let tables = held(&self.rows) + held(&self.columns) + held(&self.terms) + held(&self.batch);
+        packers + tables + held(&self.passes)
+    }
+}
+
+/// The step from each of `terms` to the next, if it is always the same.
+fn even_strides(terms: &[[isize; 2]]) -> Option<[isize; 2]> {
+    let strides = *terms.get(1)?;
+    let is_even =
+        |(index, term): (isize, _)| strides.map(|stride| stride.wrapping_mul(index)) == term;
+    (0..).zip(terms.iter().copied()).all(is_even).then_some(strides)
 }
 
 /// Plans the packing of `slot`, and gives `terms` and `outer` their strides in the buffer.
@@ -184,7 +200,7 @@ fn pack<'a>(
     outer: impl IntoIterator<Item = &'a mut Axis>,
 ) -> Reader {
     let (input, set) = (strategy.problem.input, strategy.set);
-    let (size, working) = (input.size(), input.widened());
+    let (size, working) = (input.size(), input.accumulator());
     // The copy is made in the input's type and widened afterwards. C's strides are free to describe it.
     let mut copied = Vec::new();
     let mut place = |axis: &mut Axis, stride: usize| {
@@ -203,7 +219,7 @@ fn pack<'a>(
     let mut factors = factors(&copied, [slot, C]);
     factors.push(dealt);
     let values = Dense { set, element: working, length };
-    Reader::with_layout(Transfer::new(factors, size, FROM, set), Input::new(input, false), values)
+    Reader::with_layout(Transfer::new(factors, size, FROM, set), Input::plain(input), values)
 }
 
 /// Covers so many rows and columns with tiles of at most the given height and width.
@@ -235,19 +251,23 @@ fn passes(
 
 impl Strategy {
     /// How many vectors of rows meet all columns of a block `depth` terms deep, before the next do.
-    fn band(&self, depth: usize) -> usize {
+    fn vectors_per_sweep(&self, depth: usize) -> usize {
         let problem = &self.problem;
         let next = |axes: &[Axis]| {
-            axes.iter().map(|axis| memory_order(axis, D)).min().unwrap_or(usize::MAX)
+            axes.iter().map(|axis| axis.memory_order(D)).min().unwrap_or(usize::MAX)
         };
         let run = volume(self.lanes()).div_ceil(self.set.width(problem.input));
         let columns_continue_d = next(&problem.n) < next(&problem.m[self.lane_axes..]);
-        if columns_continue_d && run <= 16 && !self.stages_d && volume(&problem.k) <= 64 {
+        if columns_continue_d
+            && run <= MAX_ORDERED_VECTORS
+            && !self.stages_d
+            && volume(&problem.k) <= MAX_ORDERED_TERMS
+        {
             // Writing D takes most of the time, so it goes in order.
             run
         } else if self.packs_a {
-            // A band of A stays in the second-level cache.
-            REUSED_A_BYTES * 5 / 4 / depth
+            // This much of A stays in the second-level cache.
+            (a_block_bytes() * 5 / 4 / self.set.vector_bytes() / depth).max(1)
         } else {
             // A tile of A is read from memory once, and stays in the first-level cache.
             1

@@ -1,24 +1,26 @@
 //! Choosing the size of a block, and of a tile within it.
 
+use cutensor_core::{A, Axis, B, D, volume};
+
 use super::kernels::{self, Kernel, MAX_HEIGHT, WIDTHS};
+use super::pipeline::AMPLE_TASKS;
 use super::{BATCH, K, M, N, Strategy};
-use crate::Axis;
 use crate::blocking::Blocking;
-use crate::layout::volume;
-use crate::lookahead::CACHED_BYTES;
-use crate::problem::{A, B, D};
+use crate::caches::CACHES;
+use crate::cost::CACHED_BYTES;
 use crate::simd::with_vector;
 
-/// The most terms in a block.
-const DEPTH: usize = 256;
+/// KC, the most terms in a block. A micro-panel of B then fills at most half of any first-level cache.
+pub(super) const KC: usize = 256;
 /// The same where memory sets the pace. A is then read as this many streams.
-const SHALLOW_DEPTH: usize = 8;
+const SHALLOW_KC: usize = 8;
+/// The length of each stream. The block of D that it adds to stays in the first-level cache.
+const SHALLOW_RUN_BYTES: usize = 24 << 10;
 const MAX_SHALLOW_COLUMNS: usize = 4;
-/// A block of A that is reused from the second-level cache, for each byte of a vector. Wider
-/// vectors come with larger caches.
-pub(super) const REUSED_A_BYTES: usize = 6 << 10;
-/// A block of B that is reused from the last cache.
-const REUSED_B_BYTES: usize = 4 << 20;
+/// With no more columns than this, a block of A is not worth keeping in a cache.
+const FEW_COLUMNS: usize = 64;
+/// A block of B that several blocks of A meet. A few of them make up NC columns.
+const B_BLOCK_BYTES: usize = 480 << 10;
 /// A block of an operand that passes through once.
 const STREAMED_BYTES: usize = 96 << 10;
 /// A block of staged sums.
@@ -30,30 +32,49 @@ const MAX_SIDE: usize = 2048;
 /// A number of columns that tiles of any width cover exactly.
 const ALL_WIDTHS: usize = 24;
 
+/// An axis of at least so many tiles is cut into whole ones.
+const MANY_TILES: usize = 16;
+
+/// MC by KC elements: what the second-level cache holds of A, beside the B and D that pass through.
+pub(super) fn a_block_bytes() -> usize {
+    CACHES.l2 * 5 / 16
+}
+
+/// Twice KC by NC elements: the packed blocks of B that `workers` share in the last cache.
+pub(super) fn shared_b_bytes(workers: usize) -> usize {
+    ((workers.max(2) + 1) << 20).min(CACHES.l3 / 2)
+}
+
 impl Strategy {
     pub(super) fn kernel(&self, height: usize, width: usize) -> Option<Kernel> {
         with_vector!(self.set, self.problem.input, V => kernels::select::<V>(height, width))
     }
 
     /// Blocks that fit the caches, and that `workers` can share evenly.
-    pub(super) fn blocking(&self, workers: usize) -> Blocking<4> {
+    pub(super) fn blocking(&self, shrink: usize, workers: usize) -> Blocking<4> {
         let problem = &self.problem;
         let width = self.set.width(problem.input);
         let mut blocking = Blocking::new([&problem.m, &problem.n, &problem.batch, &problem.k]);
         // A long axis is cut into whole tiles, since what is left over takes a pass of its own.
         let granule = |axes: &[Axis], least: usize, tile: usize| {
-            if axes.first().is_some_and(|axis| axis.extent >= 16 * tile) { tile } else { least }
+            if axes.first().is_some_and(|axis| axis.extent >= MANY_TILES * tile) {
+                tile
+            } else {
+                least
+            }
         };
         let tallest = MAX_HEIGHT * width;
         blocking.require(M, self.lane_axes, tallest, granule(self.lanes(), width, tallest));
         blocking.require(N, 1, WIDTHS[0], granule(&problem.n, WIDTHS[0], ALL_WIDTHS));
-        blocking
-            .grow(self.limits(), [self.footprint(A), self.footprint(B), 0.0, self.footprint(D)]);
+        blocking.grow(
+            self.limits(shrink),
+            [self.footprint(A), self.footprint(B), 0.0, self.footprint(D)],
+        );
 
         // The K axes are settled by now, so the number of workers cannot change a result.
         loop {
             let blocks = blocking.count(M) * blocking.count(N) * blocking.count(BATCH);
-            if self.parts > 1 || blocks.is_multiple_of(workers) || blocks >= 8 * workers {
+            if self.parts > 1 || blocks.is_multiple_of(workers) || blocks >= AMPLE_TASKS * workers {
                 break;
             }
             let (larger, smaller) =
@@ -75,26 +96,30 @@ impl Strategy {
     }
 
     /// The most indices of each group in a block.
-    fn limits(&self) -> [usize; 4] {
+    fn limits(&self, shrink: usize) -> [usize; 4] {
         let problem = &self.problem;
-        let size = problem.input.widened().size();
+        let size = problem.input.accumulator().size();
         let [m, n, k] = [&problem.m, &problem.n, &problem.k].map(|axes| volume(axes));
-        let usual = if self.is_shallow() { SHALLOW_DEPTH } else { DEPTH };
+        let usual = if self.is_shallow() { SHALLOW_KC } else { KC / shrink.isqrt() };
         let depth = if k <= usual + usual / 4 { k } else { usual };
-        let side = |bytes: usize, other: usize| (bytes / size / other).clamp(1, MAX_SIDE);
+        let side = |bytes: usize, other: usize| (bytes / shrink / size / other).clamp(1, MAX_SIDE);
 
-        let reused_a = REUSED_A_BYTES * self.set.vector_bytes();
-        let mut rows =
-            m.min(if n <= 64 { side(STREAMED_BYTES, depth.max(n)) } else { side(reused_a, depth) });
-        let mut columns = n.min(if rows == m {
-            side(STREAMED_BYTES, depth).max(64)
+        let mut rows = m.min(if self.is_shallow() {
+            SHALLOW_RUN_BYTES / shrink / size
+        } else if n <= FEW_COLUMNS {
+            side(STREAMED_BYTES, depth.max(n))
         } else {
-            side(REUSED_B_BYTES, depth)
+            side(a_block_bytes(), depth)
+        });
+        let mut columns = n.min(match (rows == m, self.stages_d) {
+            (true, _) => side(STREAMED_BYTES, depth).max(FEW_COLUMNS / shrink),
+            (false, false) => side(B_BLOCK_BYTES, depth),
+            (false, true) => side(shared_b_bytes(1), depth),
         });
         if self.stages_d {
-            let mut bytes = STAGED_BYTES;
+            let mut bytes = STAGED_BYTES / shrink;
             // Each block packs both inputs anew, which a long sum pays for more than for its results.
-            if k > DEPTH && n > 64 {
+            if k > KC && n > FEW_COLUMNS {
                 (rows, bytes) = (m.min(4 * rows), 4 * bytes);
             }
             while rows * columns * size > bytes {
@@ -113,7 +138,8 @@ impl Strategy {
         let cycles = |&(height, width): &(usize, usize)| {
             // In sixteenths of a cycle. Of two that are as fast, the one with fewer loads wins.
             let step = |h: usize, w: usize| {
-                depth * (8 * (h * w).max(h + w + 2).max(8) + h + w) + 16 * TILE_CYCLES
+                depth * (8 * half_cycles_per_term(h as f64, w as f64) as usize + h + w)
+                    + 16 * TILE_CYCLES
             };
             let strips = cover(vectors, heights(height));
             let tiles = strips
@@ -126,6 +152,12 @@ impl Strategy {
             tiles.filter(|&(height, width)| width >= parts && self.kernel(height, width).is_some());
         usable.min_by_key(cycles).unwrap_or((1, parts))
     }
+}
+
+/// A core makes two multiplications or two loads a cycle, and takes four cycles from one term of a
+/// sum to the next. Two of the loads are of offsets.
+pub(super) fn half_cycles_per_term(height: f64, width: f64) -> f64 {
+    (height * width).max(height + width + 2.0).max(8.0)
 }
 
 pub(super) fn heights(greatest: usize) -> impl Iterator<Item = usize> + Clone {

@@ -1,43 +1,32 @@
 //! Writing the sums of a tile to D.
 
-use num_complex::Complex64;
-
 use super::kernels::{Block, Row};
 use crate::memory::Pointer;
-use crate::simd::Vector;
-use crate::simd::operators::{ComplexMul, Operator};
+use crate::simd::operators::scaled;
+use crate::simd::{Vector, unroll};
 
 /// Repeats `$body` for each `$row` and `$column` of a tile, unrolled so that sums stay in registers.
 macro_rules! for_each_sum {
     (|$column:ident, $row:ident| $body:expr) => {
-        unroll!($column < W in [0 1 2 3 4 5 6 7] => unroll!($row < H in [0 1 2 3] => $body))
+        unroll!($column < NR in [0 1 2 3 4 5 6 7] => unroll!($row < MR in [0 1 2 3] => $body))
     };
 }
 
-macro_rules! unroll {
-    ($index:ident < $end:ident in [$($value:literal)*] => $body:expr) => {{$(
-        if const { $value < $end } {
-            let $index = $value % $end;
-            $body;
-        }
-    )*}};
-}
-
 /// Where the sums of a tile go.
-pub(super) struct Tile<'a, const H: usize, const W: usize> {
+pub(super) struct Tile<'a, const MR: usize, const NR: usize> {
     pub c: Pointer,
     pub d: Pointer,
-    pub rows: &'a [Row; H],
-    pub columns: &'a [[isize; 2]; W],
+    pub rows: &'a [Row; MR],
+    pub columns: &'a [[isize; 2]; NR],
 }
 
-impl<const H: usize, const W: usize> Tile<'_, H, W> {
+impl<const MR: usize, const NR: usize> Tile<'_, MR, NR> {
     #[inline(always)]
     pub fn prefetch<V: Vector>(&self) {
         for column in self.columns {
             let d = self.d + column[1];
             self.rows.iter().for_each(|row| (d + row.d).prefetch());
-            (d + self.rows[H - 1].d + (V::BYTES - 1)).prefetch();
+            (d + self.rows[MR - 1].d + (V::BYTES - 1)).prefetch();
         }
     }
 
@@ -45,10 +34,10 @@ impl<const H: usize, const W: usize> Tile<'_, H, W> {
     ///
     /// The processor has the instruction set, and C and D are valid for the tile.
     #[inline(always)]
-    pub unsafe fn store<V: Vector>(&self, mut sums: [[V; H]; W], block: &Block<'_>) {
-        // SAFETY: the caller vouches for the instruction set and for the tile.
+    pub unsafe fn store<V: Vector>(&self, mut sums: [[V; MR]; NR], block: &Block<'_>) {
+        // SAFETY: the caller guarantees the instruction set and for the tile.
         unsafe {
-            let conjugate = block.conjugate.filter(|_| W > 1);
+            let conjugate = block.conjugate.filter(|_| NR > 1);
             if let Some(conjugate) = conjugate {
                 join_parts(&mut sums, conjugate);
             }
@@ -60,7 +49,7 @@ impl<const H: usize, const W: usize> Tile<'_, H, W> {
                 (true, Some(_)) => self.store_whole::<V, 2>(sums, block),
                 (false, _) => {
                     // Only this copy has its address taken, so `sums` need not live in memory.
-                    let mut spilled = [[V::splat(0.0); H]; W];
+                    let mut spilled = [[V::splat(0.0); MR]; NR];
                     for_each_sum!(|j, i| spilled[j][i] = sums[j][i]);
                     let Self { c, d, rows, columns } = *self;
                     Spilled { sums: spilled.as_flattened(), c, d, rows, columns, block }.store()
@@ -73,7 +62,7 @@ impl<const H: usize, const W: usize> Tile<'_, H, W> {
     #[inline(always)]
     unsafe fn store_whole<V: Vector, const PARTS: usize>(
         &self,
-        mut sums: [[V; H]; W],
+        mut sums: [[V; MR]; NR],
         block: &Block<'_>,
     ) {
         macro_rules! for_each_result {
@@ -86,7 +75,7 @@ impl<const H: usize, const W: usize> Tile<'_, H, W> {
         let (rows, columns) = (*self.rows, *self.columns);
         let at = |start: Pointer, j: usize, i: usize| start + columns[j][1] + rows[i].d;
         let lanes = |i: usize| if V::HAS_FREE_MASKS { rows[i].lanes } else { V::LANES };
-        // SAFETY: the caller vouches for the instruction set and for the tile.
+        // SAFETY: the caller guarantees the instruction set and for the tile.
         unsafe {
             if block.is_scaled {
                 let alpha = V::splat(block.alpha.re);
@@ -107,16 +96,17 @@ impl<const H: usize, const W: usize> Tile<'_, H, W> {
 /// An even column has A times the real part of B, and the next A times the imaginary part. This
 /// leaves the complex product in the even one.
 #[inline(always)]
-unsafe fn join_parts<V: Vector, const H: usize, const W: usize>(
-    sums: &mut [[V; H]; W],
+unsafe fn join_parts<V: Vector, const MR: usize, const NR: usize>(
+    sums: &mut [[V; MR]; NR],
     conjugate: [bool; 2],
 ) {
     let [a, b] = conjugate.map(|conjugate| if conjugate { -1.0 } else { 1.0 });
-    // SAFETY: the caller vouches for the instruction set.
+    // SAFETY: the caller guarantees the instruction set.
     unsafe {
         let (straight, crossed) = (V::pairs(1.0, a), V::pairs(-a * b, b));
         for_each_sum!(|j, i| if usize::is_multiple_of(j, 2) {
-            sums[j][i] = sums[(j + 1) % W][i].exchange(1).mul_add(crossed, sums[j][i].mul(straight))
+            sums[j][i] =
+                sums[(j + 1) % NR][i].exchange(1).mul_add(crossed, sums[j][i].mul(straight))
         });
     }
 }
@@ -135,7 +125,7 @@ impl<V: Vector> Spilled<'_, V> {
     /// Takes any rows and scalars. All sizes of tile share this, which keeps their own code short.
     #[inline(never)]
     unsafe fn store(&self) {
-        // SAFETY: the caller vouches for the instruction set and for the tile.
+        // SAFETY: the caller guarantees the instruction set and for the tile.
         unsafe {
             V::enable(
                 #[inline(always)]
@@ -162,35 +152,28 @@ impl<V: Vector> Spilled<'_, V> {
         let mut j = 0;
         while let Some(column) = columns.get(j) {
             let at = column[1] + row.d + skipped as isize;
-            // SAFETY: the lanes lie within the sum, and the caller vouches for them in C and D.
+            // SAFETY: the lanes lie within the sum, and the caller guarantees them in C and D.
             unsafe {
                 let sum = sums.as_ptr().add(j * rows.len() + index);
                 let mut value = *sum;
                 if skipped > 0 {
-                    value = V::load_first(Pointer::new(sum.cast_mut()) + skipped, lanes, value);
+                    value = V::load_first(Pointer::to(sum.cast_mut()) + skipped, lanes, value);
                 }
                 if is_scaled {
                     value = scaled(value, alpha, has_real_scalars);
                 }
                 if adds {
                     let addend = V::load_first(c + at, lanes, V::splat(0.0));
-                    value = value.add(scaled(addend, beta, has_real_scalars));
+                    // As a whole tile does it, since the pool decides which tiles are whole.
+                    value = if has_real_scalars {
+                        addend.mul_add(V::splat(beta.re), value)
+                    } else {
+                        value.add(scaled(addend, beta, false))
+                    };
                 }
                 value.store_first(d + at, lanes);
             }
             j += parts;
-        }
-    }
-}
-
-#[inline(always)]
-unsafe fn scaled<V: Vector>(value: V, by: Complex64, is_real: bool) -> V {
-    // SAFETY: the caller vouches for the instruction set.
-    unsafe {
-        if is_real {
-            value.mul(V::splat(by.re))
-        } else {
-            ComplexMul::apply(value, V::pairs(by.re, by.im))
         }
     }
 }

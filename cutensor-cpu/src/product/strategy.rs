@@ -1,26 +1,47 @@
 //! Choosing which axes run along the vectors, and which operands to use where they lie.
 
-use super::sizes::TILE_CYCLES;
-use crate::copy::transposed_at_once;
-use crate::epilogue::parts_for;
-use crate::layout::{contiguous, footprint, occupancy, sorted_for, volume};
-use crate::lookahead::CACHED_BYTES;
-use crate::problem::{A, B, C, D};
-use crate::{Axis, Contraction, InstructionSet};
+use cutensor_core::axes::sorted;
+use cutensor_core::{A, Axis, B, C, ContractionProblem, D, Unary, volume};
+
+use super::kernels::{MAX_HEIGHT, WIDTHS};
+use super::sizes::{KC, TILE_CYCLES, half_cycles_per_term};
+use crate::InstructionSet;
+use crate::cost::{CACHED_BYTES, WRITTEN_BYTES_PER_CYCLE, copy_cycles, transposed_at_once};
+use crate::epilogue::{MANY_TASKS, parts_for};
+use crate::layout::{all_axes, contiguous, footprint, occupancy, swapped};
+use crate::memory::{ALLOCATION_OVERHEAD, LINE, PAGE};
 
 /// The most columns for which A is read where it lies, rather than packed to be read often.
 const MAX_STREAMED_COLUMNS: usize = 48;
 /// Likewise the most vectors of rows, for B.
 const MAX_STREAMED_VECTORS: usize = 12;
+/// The same if each column of B already lies as it would be packed.
+const MAX_VECTORS_FOR_COLUMNS: usize = 256;
 /// An operand this small stays in the first-level cache as it is.
 const RESIDENT_BYTES: f64 = 16.0 * 1024.0;
-/// What one core can write beyond its own caches.
-const WRITTEN_BYTES_PER_CYCLE: f64 = 8.0;
+/// Vectors this full need no further axis.
+const ENOUGH_OCCUPANCY: f64 = 0.7;
+/// With no more terms than this, writing D in order matters more than reading B in order.
+const FEW_TERMS: usize = 128;
+
+/// A multiplication and an addition, in fused ones.
+const UNFUSED_COST: f64 = 1.6;
+/// Storing a tile whose vectors are not whole: once, and for each vector.
+const PARTIAL_STORE_CYCLES: [f64; 2] = [12.0, 4.0];
+/// About NC: A is packed anew for so many columns.
+const COLUMNS_PER_PACKING: f64 = 1024.0;
+/// Packing a vector's worth of B.
+const PACK_B_CYCLES: f64 = 2.0;
+/// Packing a vector through a transposition, and one element by itself.
+const TRANSPOSED_VECTOR_CYCLES: f64 = 3.0;
+const SINGLE_CYCLES: f64 = 1.2;
+/// Staged blocks must be smaller, so the inputs are packed more often.
+const STAGING_COST: f64 = 1.05;
 
 #[derive(Debug)]
 pub(crate) struct Strategy {
     /// With the axes of each group in the order in which a block runs through them.
-    pub(super) problem: Contraction,
+    pub(super) problem: ContractionProblem,
     pub(super) set: InstructionSet,
     /// Whether A and B are the caller's B and A.
     pub(super) is_swapped: bool,
@@ -35,12 +56,12 @@ pub(crate) struct Strategy {
 }
 
 impl Strategy {
-    pub fn cheapest(problem: &Contraction, set: InstructionSet) -> Self {
+    pub fn cheapest(problem: &ContractionProblem, set: InstructionSet) -> Self {
         let mut best = Self::new(problem.clone(), false, &[D], set);
         let sets = [Some(set), set.for_short_rows()].into_iter().flatten();
         for (set, is_swapped) in sets.flat_map(|set| [(set, false), (set, true)]) {
             for followed in [&[D, A][..], &[D], &[A], &[]] {
-                let problem = if is_swapped { problem.swapped() } else { problem.clone() };
+                let problem = if is_swapped { swapped(problem) } else { problem.clone() };
                 let other = Self::new(problem, is_swapped, followed, set);
                 if other.cycles() < best.cycles() {
                     best = other;
@@ -52,24 +73,26 @@ impl Strategy {
 
     /// The strategy whose vectors are contiguous in the `followed` operands.
     fn new(
-        mut problem: Contraction,
+        mut problem: ContractionProblem,
         is_swapped: bool,
         followed: &[usize],
         set: InstructionSet,
     ) -> Self {
-        let Contraction { input, output, .. } = problem;
-        let (working, width) = (input.widened(), set.width(input));
+        let ContractionProblem { input, output, .. } = problem;
+        let (working, width) = (input.accumulator(), set.width(input));
         let [m, n, k, batch] =
             [&problem.m, &problem.n, &problem.k, &problem.batch].map(|axes| volume(axes));
-        let [in_a, in_b] = [A, B].map(|slot| footprint(problem.axes(), slot));
+        let [in_a, in_b] = [A, B].map(|slot| footprint(all_axes(&problem), slot));
 
-        problem.m = sorted_for(&problem.m, followed.first().copied().unwrap_or(D));
+        problem.m = sorted(&problem.m, followed.first().copied().unwrap_or(D));
         let size = |slot| if slot == A { input.size() } else { output.size() };
         let lanes =
             followed.iter().fold(&problem.m[..], |axes, &slot| contiguous(axes, slot, size(slot)));
         // To be transposed in registers, A's fastest axis must stay out of the vectors.
         let fastest = lanes.iter().position(|axis| axis.strides[A] == input.size() as isize);
-        let is_enough = |&axes: &usize| axes > 0 && occupancy(volume(&lanes[..axes]), width) >= 0.7;
+        let is_enough = |&axes: &usize| {
+            axes > 0 && occupancy(volume(&lanes[..axes]), width) >= ENOUGH_OCCUPANCY
+        };
         let lanes = &lanes[..fastest.filter(is_enough).unwrap_or(lanes.len())];
 
         let is_resident =
@@ -77,19 +100,21 @@ impl Strategy {
         let a_fits = followed.contains(&A) && (set.has_free_masks() || volume(lanes) >= width);
         let streams_a =
             a_fits && (n * working.parts() <= MAX_STREAMED_COLUMNS || is_resident(in_a));
-        let streams_b = m <= MAX_STREAMED_VECTORS * width || is_resident(in_b);
+        let streams_b = m <= MAX_STREAMED_VECTORS * width
+            || is_resident(in_b)
+            || (m <= MAX_VECTORS_FOR_COLUMNS * width && has_ready_columns(&problem));
 
         let outputs = m as f64 * n as f64 * batch as f64;
-        let is_deep = k / 4 >= m.max(n) && batch < 64;
+        let is_deep = k / 4 >= m.max(n) && batch < MANY_TASKS;
         let cycles = outputs * k as f64 / width as f64;
         let parts = if is_deep { parts_for(outputs * working.size() as f64, k, cycles) } else { 1 };
-        let is_plain = problem.activation.is_none()
+        let is_plain = problem.activation == Unary::Identity
             && !problem.conjugate[C]
-            && problem.axes().all(|axis| axis.strides[C] == axis.strides[D]);
+            && all_axes(&problem).all(|axis| axis.strides[C] == axis.strides[D]);
 
         let lane_axes = lanes.len();
-        problem.k = sorted_for(&problem.k, if in_a >= in_b { A } else { B });
-        problem.n = sorted_for(&problem.n, if k < m && k <= 128 { D } else { B });
+        problem.k = sorted(&problem.k, if in_a >= in_b { A } else { B });
+        problem.n = sorted(&problem.n, if k < m && k <= FEW_TERMS { D } else { B });
         Self {
             problem,
             set,
@@ -102,39 +127,48 @@ impl Strategy {
         }
     }
 
+    pub(super) fn heap_bytes(&self) -> usize {
+        let ContractionProblem { m, n, k, batch, .. } = &self.problem;
+        let axes: usize = [m, n, k, batch].map(|axes| axes.capacity()).iter().sum();
+        axes * size_of::<Axis>() + 4 * ALLOCATION_OVERHEAD
+    }
+
     pub(super) fn lanes(&self) -> &[Axis] {
         &self.problem.m[..self.lane_axes]
     }
 
     pub(super) fn footprint(&self, slot: usize) -> f64 {
-        footprint(self.problem.axes(), slot)
+        footprint(all_axes(&self.problem), slot)
     }
 
     /// A rough estimate of the time on one thread, without waiting for the inputs.
     pub fn cycles(&self) -> f64 {
-        let Contraction { input, output, ref m, ref n, ref k, ref batch, .. } = self.problem;
+        let ContractionProblem { input, output, ref m, ref n, ref k, ref batch, .. } = self.problem;
         let width = self.set.width(input);
         let [m, n, k, batch] = [m, n, k, batch].map(|axes| volume(axes) as f64);
         let vectors = m / width as f64 / occupancy(volume(self.lanes()), width);
         let columns = n * input.parts() as f64;
-        // Two multiplications or two loads a cycle, and four cycles from one to the next in a sum.
-        let (height, breadth) = (vectors.min(4.0), columns.min(8.0));
-        let step =
-            (height * breadth).max(height + breadth + 2.0).max(8.0) / 2.0 * self.set.product_cost();
+        let (height, breadth) = (vectors.min(MAX_HEIGHT as f64), columns.min(WIDTHS[0] as f64));
+        let cost = if self.set.has_fma() { 1.0 } else { UNFUSED_COST };
+        let step = half_cycles_per_term(height, breadth) / 2.0 * cost;
         let tiles = batch * vectors / height * columns / breadth;
         let is_partial = volume(self.lanes()) < width && !self.set.has_free_masks();
-        let store = if is_partial { 12.0 + 4.0 * height * breadth } else { height * breadth };
+        let [once, each] = if is_partial { PARTIAL_STORE_CYCLES } else { [0.0, 1.0] };
+        let store = once + each * height * breadth;
 
-        let mut cycles = tiles * (k * step + (TILE_CYCLES as f64 + store) * (k / 256.0).ceil());
+        let mut cycles = tiles * (k * step + (TILE_CYCLES as f64 + store) * (k / KC as f64).ceil());
         if self.packs_a {
-            cycles += batch * m * k * (n / 1024.0).ceil() * self.cycles_to_move(A, input.size());
+            cycles += batch
+                * m
+                * k
+                * (n / COLUMNS_PER_PACKING).ceil()
+                * self.cycles_to_move(A, input.size());
         }
         if self.packs_b {
-            cycles += batch * n * k * 2.0 / width as f64;
+            cycles += batch * n * k * PACK_B_CYCLES / width as f64;
         }
         if self.stages_d {
-            // Blocks must be smaller, so the inputs are packed more often.
-            cycles = cycles * 1.05 + batch * m * n * self.cycles_to_move(D, output.size());
+            cycles = cycles * STAGING_COST + batch * m * n * self.cycles_to_move(D, output.size());
             // No multiplication hides the wait for memory, as it does when a kernel writes to D.
             let bytes = self.footprint(D) * output.size() as f64;
             if bytes > CACHED_BYTES {
@@ -149,11 +183,19 @@ impl Strategy {
         let width = self.set.width(self.problem.input);
         let run = volume(contiguous(self.lanes(), slot, size));
         if run > 1 {
-            return 1.5 / run.min(width) as f64;
+            return copy_cycles(run, width);
         }
-        let others: Vec<_> = self.problem.axes().skip(self.lane_axes).copied().collect();
-        let across = volume(contiguous(&sorted_for(&others, slot), slot, size));
+        let others: Vec<_> = all_axes(&self.problem).skip(self.lane_axes).copied().collect();
+        let across = volume(contiguous(&sorted(&others, slot), slot, size));
         let filled = occupancy(across, width) * occupancy(volume(self.lanes()), width);
-        (3.0 / transposed_at_once(width) / filled).min(1.2)
+        (TRANSPOSED_VECTOR_CYCLES / transposed_at_once(width) / filled).min(SINGLE_CYCLES)
     }
+}
+
+/// Whether each column of B is one run of terms, and those of a tile fall in different cache sets.
+fn has_ready_columns(problem: &ContractionProblem) -> bool {
+    let ([terms], [columns]) = (&problem.k[..], &problem.n[..]) else { return false };
+    let pitch = columns.strides[B].unsigned_abs() % PAGE;
+    let is_aliased = pitch.min(PAGE - pitch) < LINE;
+    terms.strides[B] == problem.input.size() as isize && !is_aliased
 }

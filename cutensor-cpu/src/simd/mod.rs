@@ -1,5 +1,7 @@
 //! The instruction sets, and the few vector operations that all kernels are written in.
 
+#[cfg(test)]
+pub(crate) mod emulated;
 #[cfg(target_arch = "aarch64")]
 pub(crate) mod neon;
 pub(crate) mod operators;
@@ -9,7 +11,8 @@ pub(crate) mod x86;
 
 use std::fmt;
 
-use crate::Element;
+use cutensor_core::ElementType;
+
 use crate::memory::Pointer;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +24,10 @@ pub(crate) enum Family {
     Avx512,
     #[cfg(target_arch = "aarch64")]
     Neon,
+    #[cfg(test)]
+    LikeAvx512,
+    #[cfg(test)]
+    LikeNeon,
 }
 
 /// An instruction set that this processor has.
@@ -56,6 +63,11 @@ impl InstructionSet {
         families.into_iter().filter(|&(_, present)| present).map(|(family, _)| Self(family))
     }
 
+    #[cfg(test)]
+    pub(crate) fn tested() -> Vec<Self> {
+        Self::available().chain([Family::LikeAvx512, Family::LikeNeon].map(Self)).collect()
+    }
+
     fn name(self) -> &'static str {
         match self.0 {
             Family::Portable => "portable",
@@ -65,6 +77,10 @@ impl InstructionSet {
             Family::Avx512 => "avx512",
             #[cfg(target_arch = "aarch64")]
             Family::Neon => "neon",
+            #[cfg(test)]
+            Family::LikeAvx512 => "like-avx512",
+            #[cfg(test)]
+            Family::LikeNeon => "like-neon",
         }
     }
 
@@ -73,12 +89,12 @@ impl InstructionSet {
     }
 
     pub(crate) fn vector_bytes(self) -> usize {
-        with_vector!(self, Element::F32, V => V::BYTES)
+        with_vector!(self, ElementType::F32, V => V::BYTES)
     }
 
     /// The number of `element`s, once widened, in a vector.
-    pub(crate) fn width(self, element: Element) -> usize {
-        self.vector_bytes() / element.widened().size()
+    pub(crate) fn width(self, element: ElementType) -> usize {
+        self.vector_bytes() / element.accumulator().size()
     }
 
     /// Narrower vectors, for rows too short for these, unless their masks serve as well.
@@ -88,13 +104,13 @@ impl InstructionSet {
             .then_some(portable)
     }
 
-    /// The time of a multiplication and an addition, in fused ones.
-    pub(crate) fn product_cost(self) -> f64 {
-        if self.0 == Family::Portable { 1.6 } else { 1.0 }
+    /// Whether it multiplies and adds in one instruction.
+    pub(crate) fn has_fma(self) -> bool {
+        with_vector!(self, ElementType::F32, V => V::HAS_FMA)
     }
 
     pub(crate) fn has_free_masks(self) -> bool {
-        with_vector!(self, Element::F32, V => V::HAS_FREE_MASKS)
+        with_vector!(self, ElementType::F32, V => V::HAS_FREE_MASKS)
     }
 }
 
@@ -127,6 +143,10 @@ macro_rules! with_vector {
             Family::Avx512 => either!(simd::x86::F32x16, simd::x86::F64x8),
             #[cfg(target_arch = "aarch64")]
             Family::Neon => either!(simd::neon::F32x4, simd::neon::F64x2),
+            #[cfg(test)]
+            Family::LikeAvx512 => either!(simd::emulated::Emulated<f32, 16>, simd::emulated::Emulated<f64, 8>),
+            #[cfg(test)]
+            Family::LikeNeon => either!(simd::emulated::Emulated<f32, 4>, simd::emulated::Emulated<f64, 2>),
         }
     }};
 }
@@ -139,12 +159,16 @@ pub(crate) use with_vector;
 /// Every method needs a processor with the type's instruction set. Those that take a pointer need
 /// it to be valid for the lanes that they name, at any alignment.
 pub(crate) trait Vector: Copy {
+    type Lane;
+
     const LANES: usize;
     const BYTES: usize = size_of::<Self>();
     const LANE_BYTES: usize = Self::BYTES / Self::LANES;
     const REGISTERS: usize;
     /// Whether [`load_first`](Self::load_first) is as fast as [`load`](Self::load).
     const HAS_FREE_MASKS: bool = false;
+    /// Whether [`mul_add`](Self::mul_add) is one instruction.
+    const HAS_FMA: bool = true;
 
     /// Runs `body`, which must be `#[inline(always)]`, compiled for this instruction set.
     unsafe fn enable(body: impl FnOnce());
@@ -172,6 +196,24 @@ pub(crate) trait Vector: Copy {
     /// Takes lane `i` from `other` where `i & distance` is set, for such a distance.
     unsafe fn blend(self, other: Self, distance: usize) -> Self;
 
+    /// What [`shuffle`](Self::shuffle) takes.
+    #[inline(always)]
+    unsafe fn selector(sources: &LaneSources) -> Self {
+        // SAFETY: no vector is longer than the sources, and any bits make one.
+        unsafe { sources.0.as_ptr().cast::<Self>().read_unaligned() }
+    }
+
+    /// Fills each lane from the one that `selector` names.
+    #[inline(always)]
+    unsafe fn shuffle(mut self, mut selector: Self) -> Self {
+        let (from, to) = (Pointer::to(&raw mut self), Pointer::to(&raw mut selector));
+        for word in (0..Self::BYTES).step_by(4).map(|byte| to + byte) {
+            // SAFETY: a selector names words of a vector.
+            unsafe { word.write((from + 4 * word.read::<u32>() as usize).read::<u32>()) };
+        }
+        selector
+    }
+
     /// Changes nothing, but makes the compiler finish this value before it starts any later load.
     /// Left alone it loads early, and spills sums from a tile that needs every register.
     #[inline(always)]
@@ -181,31 +223,53 @@ pub(crate) trait Vector: Copy {
 
     #[inline(always)]
     unsafe fn load(from: Pointer) -> Self {
-        // SAFETY: the caller vouches for all lanes.
-        unsafe { from.cast::<Self>().read_unaligned() }
+        // SAFETY: the caller guarantees all lanes.
+        unsafe { from.read() }
     }
 
     #[inline(always)]
     unsafe fn store(self, to: Pointer) {
-        // SAFETY: the caller vouches for all lanes.
-        unsafe { to.cast::<Self>().write_unaligned(self) }
+        // SAFETY: the caller guarantees all lanes.
+        unsafe { to.write(self) }
     }
 
     /// Stores to an aligned address, past the caches if it can. [`finish_streaming`] must follow
     /// before anything else touches the memory.
     #[inline(always)]
     unsafe fn stream(self, to: Pointer) {
-        // SAFETY: the caller vouches for all lanes.
+        // SAFETY: the caller guarantees all lanes.
         unsafe { self.store(to) }
     }
 
     /// Has `even` and `odd` in alternate lanes.
     #[inline(always)]
     unsafe fn pairs(even: f64, odd: f64) -> Self {
-        // SAFETY: the caller vouches for the instruction set.
+        // SAFETY: the caller guarantees the instruction set.
         unsafe { Self::splat(even).blend(Self::splat(odd), 1) }
     }
 }
+
+/// For each word of 32 bits in a vector, the number of the word that a shuffle fills it from.
+#[derive(Debug)]
+pub(crate) struct LaneSources([u32; 16]);
+
+impl LaneSources {
+    /// `source` maps the offset of a word to that of its source, in a vector of so many `bytes`.
+    pub fn new(bytes: usize, source: impl Fn(usize) -> usize) -> Self {
+        Self(std::array::from_fn(|word| (source(4 * word % bytes) % bytes / 4) as u32))
+    }
+}
+
+/// Repeats `$body` for each `$index` below the constant `$end`, whatever the compiler would decide.
+macro_rules! unroll {
+    ($index:ident < $end:ident in [$($value:literal)*] => $body:expr) => {{$(
+        if const { $value < $end } {
+            let $index = $value % $end;
+            $body;
+        }
+    )*}};
+}
+pub(crate) use unroll;
 
 /// Orders this thread's [streamed](Vector::stream) stores before all its later ones.
 #[inline(always)]
@@ -217,13 +281,25 @@ pub(crate) fn finish_streaming() {
     }
 }
 
+/// Returns `index`, but hides from the compiler how it came about. It would otherwise turn one index
+/// into many pointers, each with an addition of its own.
+#[inline(always)]
+pub(crate) fn opaque(#[allow(unused_mut, reason = "by target")] mut index: isize) -> isize {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    // SAFETY: there is no instruction.
+    unsafe {
+        std::arch::asm!("/* {} */", inout(reg) index, options(pure, nomem, nostack, preserves_flags))
+    }
+    index
+}
+
 /// Defines methods of [`Vector`], each inlined and with an unsafe body.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! methods {
     ($(fn $name:ident $parameters:tt $(-> $result:ty)? $body:block)*) => {$(
         #[inline(always)]
         unsafe fn $name $parameters $(-> $result)? {
-            // SAFETY: the caller vouches for the instruction set and for the lanes in memory.
+            // SAFETY: the caller guarantees the instruction set and for the lanes in memory.
             unsafe { $body }
         }
     )*};
@@ -239,7 +315,7 @@ unsafe fn load_by_lane<V: Vector>(from: Pointer, lanes: usize, mut rest: V) -> V
         if lanes == V::LANES {
             return V::load(from);
         }
-        copy_lanes::<V>(from, Pointer::new(&raw mut rest), lanes);
+        copy_lanes::<V>(from, Pointer::to(&raw mut rest), lanes);
     }
     rest
 }
@@ -253,21 +329,21 @@ unsafe fn store_by_lane<V: Vector>(vector: V, to: Pointer, lanes: usize) {
             return vector.store(to);
         }
         let mut spilled = vector;
-        copy_lanes::<V>(Pointer::new(&raw mut spilled), to, lanes);
+        copy_lanes::<V>(Pointer::to(&raw mut spilled), to, lanes);
     }
 }
 
 /// Copies fewer than all lanes of a vector of at most four.
 #[inline(always)]
 unsafe fn copy_lanes<V: Vector>(from: Pointer, to: Pointer, lanes: usize) {
-    // SAFETY: the caller vouches for `lanes`, and the two pieces add up to that.
+    // SAFETY: the caller guarantees `lanes`, and the two pieces add up to that.
     unsafe {
         if lanes & 2 != 0 {
-            to.cast::<u8>().copy_from_nonoverlapping(from.cast(), 2 * V::LANE_BYTES);
+            from.copy_to(to, 2 * V::LANE_BYTES);
         }
         if lanes & 1 != 0 {
             let last = (lanes - 1) * V::LANE_BYTES;
-            (to + last).cast::<u8>().copy_from_nonoverlapping((from + last).cast(), V::LANE_BYTES);
+            (from + last).copy_to(to + last, V::LANE_BYTES);
         }
     }
 }

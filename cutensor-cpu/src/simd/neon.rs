@@ -1,8 +1,10 @@
 //! The vectors of 64-bit Arm.
 
 use std::arch::aarch64::*;
+use std::array::from_fn;
+use std::mem::transmute;
 
-use super::{Vector, load_by_lane, methods, store_by_lane};
+use super::{LaneSources, Vector, load_by_lane, methods, store_by_lane};
 use crate::memory::Pointer;
 
 macro_rules! vector {
@@ -16,6 +18,8 @@ macro_rules! vector {
         pub(crate) struct $name($register);
 
         impl Vector for $name {
+            type Lane = $real;
+
             const LANES: usize = $lanes;
             const REGISTERS: usize = 32;
 
@@ -26,7 +30,7 @@ macro_rules! vector {
 
             methods! {
                 fn splat(value: f64) -> Self { Self($splat(value as $real)) }
-                fn broadcast(from: Pointer) -> Self { Self($splat(from.cast::<$real>().read_unaligned())) }
+                fn broadcast(from: Pointer) -> Self { Self($splat(from.read::<$real>())) }
                 fn load_first(from: Pointer, lanes: usize, rest: Self) -> Self { load_by_lane(from, lanes, rest) }
                 fn store_first(self, to: Pointer, lanes: usize) { store_by_lane(self, to, lanes) }
                 fn add(self, other: Self) -> Self { Self($add(self.0, other.0)) }
@@ -36,6 +40,15 @@ macro_rules! vector {
                 fn mul_add(self, factor: Self, addend: Self) -> Self { Self($fma(addend.0, self.0, factor.0)) }
                 fn max(self, other: Self) -> Self { Self($max(self.0, other.0)) }
                 fn min(self, other: Self) -> Self { Self($min(self.0, other.0)) }
+                fn selector(sources: &LaneSources) -> Self {
+                    // The instruction counts in bytes.
+                    let bytes: [u8; 16] = from_fn(|byte| (4 * sources.0[byte / 4] as usize + byte % 4) as u8);
+                    transmute::<[u8; 16], Self>(bytes)
+                }
+                fn shuffle(self, selector: Self) -> Self {
+                    let [bytes, sources] = transmute::<[Self; 2], [uint8x16_t; 2]>([self, selector]);
+                    transmute::<uint8x16_t, Self>(vqtbl1q_u8(bytes, sources))
+                }
                 $($shuffles)*
             }
         }

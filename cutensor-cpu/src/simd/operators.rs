@@ -1,5 +1,7 @@
 //! The binary operators as types, so that a kernel can be compiled for each.
 
+use num_complex::Complex64;
+
 use super::Vector;
 
 pub(crate) trait Operator {
@@ -21,7 +23,7 @@ macro_rules! operators {
 
             #[inline(always)]
             unsafe fn apply<V: Vector>($x: V, $y: V) -> V {
-                // SAFETY: the caller vouches for the instruction set.
+                // SAFETY: the caller guarantees the instruction set.
                 unsafe { $value }
             }
         }
@@ -40,4 +42,17 @@ operators! {
         let (real, imaginary) = (y.blend(swapped, 1), swapped.blend(y, 1));
         x.exchange(1).mul(imaginary).mul_add(V::pairs(-1.0, 1.0), x.mul(real))
     };
+}
+
+/// `value * by`, where `is_real` says that `by` is.
+#[inline(always)]
+pub(crate) unsafe fn scaled<V: Vector>(value: V, by: Complex64, is_real: bool) -> V {
+    // SAFETY: the caller guarantees the instruction set.
+    unsafe {
+        if is_real {
+            value.mul(V::splat(by.re))
+        } else {
+            ComplexMul::apply(value, V::pairs(by.re, by.im))
+        }
+    }
 }

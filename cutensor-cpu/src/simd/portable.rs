@@ -24,8 +24,11 @@ macro_rules! vector {
         pub(crate) struct $name([$real; $lanes]);
 
         impl Vector for $name {
+            type Lane = $real;
+
             const LANES: usize = $lanes;
             const REGISTERS: usize = 16;
+            const HAS_FMA: bool = false;
 
             #[inline(always)]
             unsafe fn enable(body: impl FnOnce()) {
@@ -39,19 +42,19 @@ macro_rules! vector {
 
             #[inline(always)]
             unsafe fn broadcast(from: Pointer) -> Self {
-                // SAFETY: the caller vouches for one lane.
-                Self([unsafe { from.cast::<$real>().read_unaligned() }; $lanes])
+                // SAFETY: the caller guarantees one lane.
+                Self([unsafe { from.read::<$real>() }; $lanes])
             }
 
             #[inline(always)]
             unsafe fn load_first(from: Pointer, lanes: usize, rest: Self) -> Self {
-                // SAFETY: the caller vouches for `lanes`.
+                // SAFETY: the caller guarantees `lanes`.
                 unsafe { load_by_lane(from, lanes, rest) }
             }
 
             #[inline(always)]
             unsafe fn store_first(self, to: Pointer, lanes: usize) {
-                // SAFETY: the caller vouches for `lanes`.
+                // SAFETY: the caller guarantees `lanes`.
                 unsafe { store_by_lane(self, to, lanes) }
             }
 

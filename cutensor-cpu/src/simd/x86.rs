@@ -28,6 +28,8 @@ macro_rules! vector {
         pub(crate) struct $name($register);
 
         impl Vector for $name {
+            type Lane = $real;
+
             const LANES: usize = $lanes;
             const REGISTERS: usize = if Self::BYTES == 64 { 32 } else { 16 };
             const HAS_FREE_MASKS: bool = Self::BYTES == 64;
@@ -39,13 +41,13 @@ macro_rules! vector {
 
             methods! {
                 fn splat(value: f64) -> Self { Self($splat(value as $real)) }
-                fn broadcast(from: Pointer) -> Self { Self($splat(from.cast::<$real>().read_unaligned())) }
+                fn broadcast(from: Pointer) -> Self { Self($splat(from.read::<$real>())) }
                 fn add(self, other: Self) -> Self { Self($add(self.0, other.0)) }
                 fn sub(self, other: Self) -> Self { Self($sub(self.0, other.0)) }
                 fn mul(self, other: Self) -> Self { Self($mul(self.0, other.0)) }
                 fn div(self, other: Self) -> Self { Self($div(self.0, other.0)) }
                 fn mul_add(self, factor: Self, addend: Self) -> Self { Self($fma(self.0, factor.0, addend.0)) }
-                fn stream(self, to: Pointer) { $stream(to.cast(), self.0) }
+                fn stream(self, to: Pointer) { $stream(to.span($lanes), self.0) }
                 fn settled(self) -> Self {
                     #[inline]
                     #[target_feature(enable = $features)]
@@ -85,10 +87,10 @@ macro_rules! avx512 {
         vector! {
             $name($register), zmm_reg, $real, $lanes, "avx512f,avx2,fma,bmi2", $arithmetic,
             fn load_first(from: Pointer, lanes: usize, rest: Self) -> Self {
-                Self($load(rest.0, _bzhi_u32(!0, lanes as u32) as _, from.cast()))
+                Self($load(rest.0, _bzhi_u32(!0, lanes as u32) as _, from.span(lanes)))
             }
             fn store_first(self, to: Pointer, lanes: usize) {
-                $store(to.cast(), _bzhi_u32(!0, lanes as u32) as _, self.0)
+                $store(to.span(lanes), _bzhi_u32(!0, lanes as u32) as _, self.0)
             }
             fn max(self, other: Self) -> Self {
                 Self($max(self.0, $compare::<_CMP_ORD_Q>(self.0, self.0), self.0, other.0))
@@ -102,6 +104,10 @@ macro_rules! avx512 {
             }
             fn blend(self, other: Self, distance: usize) -> Self {
                 Self($blend(upper_lanes(distance) as _, self.0, other.0))
+            }
+            fn shuffle(self, selector: Self) -> Self {
+                let [words, sources] = std::mem::transmute::<[Self; 2], [__m512i; 2]>([self, selector]);
+                std::mem::transmute::<__m512i, Self>(_mm512_permutexvar_epi32(sources, words))
             }
         }
     };
@@ -138,19 +144,19 @@ unsafe fn first_bytes(bytes: usize) -> __m256i {
 /// Stores fewer than all `bytes` of a vector, a multiple of 4. AMD's masked stores are much slower.
 #[inline(always)]
 unsafe fn store_first_bytes(vector: __m256i, mut to: Pointer, bytes: usize) {
-    // SAFETY: the caller vouches for the instruction set and for `bytes`, which the pieces add up to.
+    // SAFETY: the caller guarantees the instruction set and for `bytes`, which the pieces add up to.
     unsafe {
         let mut rest = _mm256_castsi256_si128(vector);
         if bytes & 16 != 0 {
-            _mm_storeu_si128(to.cast(), rest);
+            to.write(rest);
             (rest, to) = (_mm256_extracti128_si256::<1>(vector), to + 16_usize);
         }
         if bytes & 8 != 0 {
-            to.cast::<i64>().write_unaligned(_mm_cvtsi128_si64(rest));
+            to.write(_mm_cvtsi128_si64(rest));
             (rest, to) = (_mm_unpackhi_epi64(rest, rest), to + 8_usize);
         }
         if bytes & 4 != 0 {
-            to.cast::<i32>().write_unaligned(_mm_cvtsi128_si32(rest));
+            to.write(_mm_cvtsi128_si32(rest));
         }
     }
 }
@@ -158,7 +164,7 @@ unsafe fn store_first_bytes(vector: __m256i, mut to: Pointer, bytes: usize) {
 /// The lanes of 32 bits in an AVX2 vector.
 #[inline(always)]
 unsafe fn lane_numbers() -> __m256i {
-    // SAFETY: the caller vouches for the instruction set.
+    // SAFETY: the caller guarantees the instruction set.
     unsafe { _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7) }
 }
 
@@ -175,7 +181,7 @@ macro_rules! avx2 {
                     return Self::load(from);
                 }
                 let mask = first_bytes(lanes * Self::LANE_BYTES);
-                Self($select(rest.0, $load(from.cast(), mask), $from_bits(mask)))
+                Self($select(rest.0, $load(from.span(lanes), mask), $from_bits(mask)))
             }
             fn store_first(self, to: Pointer, lanes: usize) {
                 if lanes == $lanes {
@@ -198,6 +204,9 @@ macro_rules! avx2 {
                 let bit = _mm256_set1_epi32((distance * 8 / $lanes) as i32);
                 let upper = _mm256_cmpeq_epi32(_mm256_and_si256(lane_numbers(), bit), bit);
                 Self($select(self.0, other.0, $from_bits(upper)))
+            }
+            fn shuffle(self, selector: Self) -> Self {
+                Self($from_bits(_mm256_permutevar8x32_epi32($to_bits(self.0), $to_bits(selector.0))))
             }
         }
     };

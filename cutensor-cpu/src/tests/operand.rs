@@ -1,6 +1,6 @@
 //! Random operands of small whole numbers, so that every result is exact in any order.
 
-use cutensor_cpu::{Axis, Element};
+use cutensor_core::{Axis, ElementType};
 use fastrand::Rng;
 use half::{bf16, f16};
 use num_complex::Complex64;
@@ -60,19 +60,24 @@ pub fn offsets<'a>(axes: impl IntoIterator<Item = &'a Axis>) -> Vec<[isize; 4]> 
 /// The values of one slot's memory, gaps included.
 #[derive(Clone)]
 pub struct Operand {
-    element: Element,
+    element: ElementType,
     origin: isize,
     values: Vec<Complex64>,
 }
 
 impl Operand {
-    pub fn random(rng: &mut Rng, element: Element, axes: &[Axis], slot: usize) -> Self {
+    pub fn random(rng: &mut Rng, element: ElementType, axes: &[Axis], slot: usize) -> Self {
         let reaches = axes.iter().map(|axis| axis.strides[slot] * (axis.extent - 1) as isize);
         let origin = -reaches.clone().filter(|&reach| reach < 0).sum::<isize>();
         let mut part = |is_present: bool| if is_present { rng.i8(-2..=2).into() } else { 0.0 };
         let values = (0..=reaches.map(isize::abs).sum())
-            .map(|_| Complex64::new(part(true), part(is_complex(element))));
+            .map(|_| Complex64::new(part(true), part(element.is_complex())));
         Self { element, origin, values: values.collect() }
+    }
+
+    pub fn scaled(mut self, factor: f64) -> Self {
+        self.values.iter_mut().for_each(|value| *value *= factor);
+        self
     }
 
     pub fn get(&self, offset: isize, conjugate: bool) -> Complex64 {
@@ -88,28 +93,26 @@ impl Operand {
     pub fn store(&self) -> Stored {
         let mut bytes = Vec::new();
         for value in &self.values {
-            for &part in &[value.re, value.im][..1 + usize::from(is_complex(self.element))] {
+            for &part in &[value.re, value.im][..1 + usize::from(self.element.is_complex())] {
                 match self.element {
-                    Element::F16 => bytes.extend(f16::from_f64(part).to_ne_bytes()),
-                    Element::Bf16 => bytes.extend(bf16::from_f64(part).to_ne_bytes()),
-                    Element::F32 | Element::Complex32 => bytes.extend((part as f32).to_ne_bytes()),
+                    ElementType::F16 => bytes.extend(f16::from_f64(part).to_ne_bytes()),
+                    ElementType::Bf16 => bytes.extend(bf16::from_f64(part).to_ne_bytes()),
+                    ElementType::F32 | ElementType::Complex32 => {
+                        bytes.extend((part as f32).to_ne_bytes())
+                    }
                     _ => bytes.extend(part.to_ne_bytes()),
                 }
             }
         }
         let size = bytes.len() / self.values.len();
-        let part = size / (1 + usize::from(is_complex(self.element)));
+        let part = size / (1 + usize::from(self.element.is_complex()));
         Stored { bytes: bytes.into(), origin: self.origin as usize * size, part }
     }
 }
 
-pub fn is_complex(element: Element) -> bool {
-    matches!(element, Element::Complex32 | Element::Complex64)
-}
-
 #[derive(Clone)]
 pub struct Stored {
-    bytes: Box<[u8]>,
+    pub bytes: Box<[u8]>,
     origin: usize,
     /// The size of a real number.
     part: usize,
