@@ -10,6 +10,7 @@ mod convolution;
 mod cutensor_engine;
 mod einsum;
 mod elementwise;
+mod functions;
 mod graphs;
 mod interop;
 mod kernels;
@@ -35,6 +36,7 @@ fn main() -> ExitCode {
     cutensor_engine::register(&mut suite);
     einsum::register(&mut suite);
     elementwise::register(&mut suite);
+    functions::register(&mut suite);
     graphs::register(&mut suite);
     interop::register(&mut suite);
     kernels::register(&mut suite);

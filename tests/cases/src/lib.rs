@@ -62,6 +62,17 @@ pub struct RecordedConvolution {
     pub values: BTreeMap<String, Vec<f64>>,
 }
 
+/// A unary operator with its exact results, rounded to `f64`.
+#[derive(Clone, Debug, Deserialize)]
+pub struct RecordedFunction {
+    /// That of its variant of `Unary`.
+    pub name: String,
+    /// An argument and its result, as text, since JSON has no infinity.
+    pub real: Vec<String>,
+    /// The same, with two parts to each.
+    pub complex: Vec<String>,
+}
+
 fn parse<T: DeserializeOwned>(lines: &str) -> Vec<T> {
     lines
         .lines()
@@ -93,6 +104,8 @@ case_files! {
     resnet50: "resnet50.jsonl" -> Layer;
     /// Small convolutions and their gradients, as PyTorch computes them.
     convolution: "convolution.jsonl" -> RecordedConvolution;
+    /// The unary operators, as mpmath computes them.
+    functions: "functions.jsonl" -> RecordedFunction;
     /// Tensor networks, with the cost of the order that cotengra found.
     networks: "networks.jsonl" -> NetworkCase;
     /// Einsum expressions with their operands and NumPy's answer.
