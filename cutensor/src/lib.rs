@@ -35,6 +35,7 @@
     allow(dead_code, reason = "some of it serves GPU engines alone")
 )]
 
+mod algebra;
 #[doc(hidden)]
 pub mod diagnosis;
 mod dispatch;
@@ -62,8 +63,9 @@ pub use mpi;
 pub use ndarray;
 pub use num_complex::{self, Complex32, Complex64};
 
+pub use algebra::{axpy, dot, norm, scale};
 pub use cutensor_core::{Binary, Precision, Reduce, Unary};
-pub use einsum::{einsum, einsum_into};
+pub use einsum::{contract_all, einsum, einsum_into};
 pub use error::{Error, Result, Status};
 pub use layout::{IntoModes, MAX_RANK, Mode, TensorDescriptor};
 pub use network::{Network, NetworkPlan, NetworkRun, Progress, Step};
@@ -78,7 +80,7 @@ pub use runtime::Device;
 pub use runtime::Graph;
 pub use tensor::{
     AsView, AsViewMut, At, Contractible, Element, IntoScalar, Operand, OperandMut, Tensor, View,
-    ViewMut,
+    ViewMut, operands,
 };
 
 /// What the library keeps between calls: the plans of all devices, and the autotuner's results.

@@ -84,7 +84,7 @@ fn options(device: &Device) -> Outcome {
     );
     let sum =
         Elementwise::new(&a).then(Binary::Add, &a).then(Binary::Add, &a).then(Binary::Add, &a);
-    assert_refused(sum.write_to(&mut c), "at most 3 terms, not 4");
+    assert_refused(sum.plan(&c), "at most 3 terms, not 4");
     assert_refused(cutensor::gemm(1.0, &a, &a, 0.0, &mut c), "gemm needs matrices");
     assert_untouched(&c)
 }

@@ -2,6 +2,7 @@
 //!
 //! A test's name starts with its target, so `cargo test --test conformance cpu::` picks one.
 
+mod algebra;
 mod autotuning;
 mod bad_input;
 mod contraction;
@@ -28,6 +29,7 @@ use cutensor_tests::Suite;
 
 fn main() -> ExitCode {
     let mut suite = Suite::from_environment();
+    algebra::register(&mut suite);
     autotuning::register(&mut suite);
     bad_input::register(&mut suite);
     contraction::register(&mut suite);

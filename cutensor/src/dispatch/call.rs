@@ -2,12 +2,13 @@
 
 use num_complex::Complex64;
 
+use crate::layout::{Extents, spell};
 use crate::lower::{self, Lowered, Operation};
-use crate::operand::{Operands, Slot, SlotMut, safety};
+use crate::operand::{Operands, RawTensor, Slot, SlotMut, safety};
 use crate::options::Options;
-use crate::problem::C;
+use crate::problem::{C, ElementType};
 use crate::runtime::{Executable, Place, Run};
-use crate::{Device, Error, Precision, Reduce, Result, Unary};
+use crate::{Device, Error, Mode, Precision, Reduce, Result, TensorDescriptor, Unary};
 
 pub(crate) const ZERO: Complex64 = Complex64::new(0.0, 0.0);
 pub(crate) const ONE: Complex64 = Complex64::new(1.0, 0.0);
@@ -67,6 +68,14 @@ impl<'a> Call<'a> {
         Err(Error::Unsupported { detail: detail.to_owned() })
     }
 
+    /// Runs into a new tensor, on the device of the first input and with the inputs' extents. No
+    /// input that it reads may be the output itself.
+    pub fn to_tensor(&self, modes: &[Mode], element: ElementType) -> Result<RawTensor> {
+        let mut output = allocate_result(self.inputs.iter().flatten(), modes, element)?;
+        self.run(output.slot_mut())?;
+        Ok(output)
+    }
+
     pub fn run(&self, SlotMut(output): SlotMut<'_>) -> Result<()> {
         let operands = Operands { inputs: self.inputs, output };
         safety::check_placement(&operands)?;
@@ -76,6 +85,33 @@ impl<'a> Call<'a> {
         // SAFETY: the operands are checked, and have just been lowered.
         unsafe { run_lowered(&lowered, &operands, self.scalars, output.place.device, self.options) }
     }
+}
+
+/// A tensor to be overwritten, whose `modes` have the extents that they have in the `inputs`, of which
+/// there is at least one.
+pub(crate) fn allocate_result<'a>(
+    inputs: impl Iterator<Item = &'a Slot<'a>> + Clone,
+    modes: &[Mode],
+    element: ElementType,
+) -> Result<RawTensor> {
+    let layouts = inputs.clone().map(|input| input.descriptor);
+    layouts.clone().try_for_each(|layout| layout.check_labels(|| layout.name()))?;
+    let extent = |&mode: &Mode| {
+        let axis = layouts.clone().flat_map(TensorDescriptor::axes).find(|axis| axis.0 == mode);
+        axis.map(|(_, extent, _)| extent).ok_or_else(|| {
+            let note = mode.note_look_alike(layouts.clone().flat_map(TensorDescriptor::modes));
+            let output = spell(modes);
+            let detail = format!("is only in the output ({output}), so it has no extent{note}");
+            Error::Mode { mode, detail }
+        })
+    };
+    let extents = modes.iter().map(extent).collect::<Result<Extents>>()?;
+    let first = inputs.clone().next().expect("the caller has checked that there is an input");
+    RawTensor::for_output(
+        first.place.device,
+        element,
+        &TensorDescriptor::row_major(modes, extents)?,
+    )
 }
 
 /// Runs with what `device` has cached or now plans.

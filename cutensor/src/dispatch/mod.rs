@@ -3,8 +3,10 @@
 //! A builder collects a [`Call`], which either runs at once or becomes a [`RawPlan`].
 
 mod call;
+mod chain;
 mod plan;
 pub(crate) mod transfer;
 
-pub(crate) use call::{Call, ONE, ZERO};
+pub(crate) use call::{Call, ONE, ZERO, allocate_result};
+pub(crate) use chain::{Chain, RawTerm, Source};
 pub(crate) use plan::RawPlan;

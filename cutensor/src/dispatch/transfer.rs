@@ -4,10 +4,12 @@ use bytemuck::Pod;
 use num_complex::Complex64;
 
 use super::{Call, ONE};
+use crate::lower::Operation;
 use crate::memory::{self, Address};
 use crate::operand::{RawTensor, Slot, SlotMut, safety};
+use crate::problem::ElementType;
 use crate::runtime::{Place, refuse_while_recording};
-use crate::{Device, Error, Result, TensorDescriptor};
+use crate::{Device, Error, Result, TensorDescriptor, Unary};
 
 /// Copies `source` into `target`, from any device to any other.
 pub(crate) fn copy(source: Slot<'_>, target: SlotMut<'_>) -> Result<()> {
@@ -63,11 +65,26 @@ pub(crate) fn to_vec<T: Pod>(source: Slot<'_>) -> Result<Vec<T>> {
 
 /// Sets every element of `target` to the one whose bytes are `value`.
 pub(crate) fn fill(value: &[u8], SlotMut(target): SlotMut<'_>) -> Result<()> {
-    let scalar = TensorDescriptor::row_major("", [])?;
-    let upload = |device: &Device, _| device.stream().upload_element(value);
-    let value = RawTensor::new(target.place.device, target.element, &scalar, upload)?;
+    let value = scalar(target.place.device, target.element, value)?;
     let modes = target.descriptor.positional();
     Call::copy(value.slot()).run(SlotMut(target.described_by(&modes)))
+}
+
+/// A tensor of rank 0, only to be read, of the element whose bytes are `value`.
+pub(crate) fn scalar(device: &Device, element: ElementType, value: &[u8]) -> Result<RawTensor> {
+    let upload = |device: &Device, _| device.stream().upload_element(value);
+    RawTensor::new(device, element, &TensorDescriptor::row_major("", [])?, upload)
+}
+
+/// `unary(source)` as a new tensor of `element`, with the same labels.
+pub(crate) fn convert(source: Slot<'_>, unary: Unary, element: ElementType) -> Result<RawTensor> {
+    safety::check_has_data(source.place, || source.descriptor.name())?;
+    let converted = RawTensor::for_output(source.place.device, element, source.descriptor)?;
+    let [from, to] = [source.descriptor, &converted.descriptor].map(TensorDescriptor::positional);
+    let call =
+        Call::new(Operation::map(unary), [Some(source.described_by(&from)), None, None], [ONE; 3]);
+    call.run(SlotMut(converted.slot().described_by(&to)))?;
+    Ok(converted)
 }
 
 /// Whether the memory holds just the values, in row-major order.

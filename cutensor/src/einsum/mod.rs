@@ -1,13 +1,18 @@
 //! NumPy's einsum, as a front end to networks.
 
+mod labelled;
+
+use std::hash::Hash;
 use std::sync::{Arc, LazyLock};
+
+pub use labelled::contract_all;
 
 use crate::dispatch::{ONE, ZERO};
 use crate::network::{Dataflow, Graph, Order, Slicing, raw_views};
 use crate::operand::{RawView, SlotMut};
 use crate::problem::ElementType;
 use crate::runtime::Cache;
-use crate::{Element, Operand, OperandMut, Precision, Result, Tensor, notation};
+use crate::{Element, Operand, OperandMut, Precision, Result, Tensor, TensorDescriptor, notation};
 
 /// Evaluates an expression in Einstein notation, with the grammar and meaning of `numpy.einsum`.
 ///
@@ -64,12 +69,22 @@ pub fn einsum_into<T: Element>(
 }
 
 fn compile(text: &str, operands: &[RawView<'_>], element: ElementType) -> Result<Arc<Dataflow>> {
+    let shapes: Vec<_> = operands.iter().map(|operand| operand.descriptor.extents()).collect();
+    dataflow_of(("text", text, &shapes), element, &|| notation::resolve(text, &shapes))
+}
+
+/// The dataflow in a quick order, for the operands and the output that `describe` gives. `key` starts
+/// with a tag of its own, and covers all that those depend on.
+fn dataflow_of(
+    key: impl Hash,
+    element: ElementType,
+    describe: &dyn Fn() -> Result<(Vec<TensorDescriptor>, TensorDescriptor)>,
+) -> Result<Arc<Dataflow>> {
     /// A dataflow holds no kernel, so it serves every device and all strides.
     static DATAFLOWS: LazyLock<Cache<Dataflow>> = LazyLock::new(Cache::new);
 
-    let shapes: Vec<_> = operands.iter().map(|operand| operand.descriptor.extents()).collect();
-    DATAFLOWS.get_or_make((text, &shapes, element), || {
-        let (inputs, output) = notation::resolve(text, &shapes)?;
+    DATAFLOWS.get_or_make((key, element), || {
+        let (inputs, output) = describe()?;
         let graph = Arc::new(Graph::new(inputs, output));
         Dataflow::new(&graph, &Order::quick(&graph)?, &Slicing::none(&graph), element, &[])
     })

@@ -1,5 +1,7 @@
 //! The description of a tensor, apart from its data.
 
+use std::cmp::Reverse;
+
 use smallvec::{SmallVec, smallvec};
 
 use super::mode::{Modes, spell};
@@ -122,6 +124,32 @@ impl TensorDescriptor {
     pub(crate) fn axes(&self) -> impl DoubleEndedIterator<Item = (Mode, usize, isize)> {
         let axes = self.modes.iter().zip(&self.extents).zip(&self.strides);
         axes.map(|((&mode, &extent), &stride)| (mode, extent, stride))
+    }
+
+    /// The numbers of the axes, by falling stride.
+    pub(crate) fn slowest_first(&self) -> Extents {
+        let mut axes: Extents = (0..self.rank()).collect();
+        axes.sort_by_key(|&axis| Reverse(self.strides[axis].unsigned_abs()));
+        axes
+    }
+
+    /// The first axis that is labelled `mode`.
+    pub(crate) fn axis_of(&self, mode: Mode) -> Result<usize> {
+        self.check_labels(|| self.name())?;
+        self.modes.iter().position(|&label| label == mode).ok_or_else(|| {
+            let note = mode.note_look_alike(&self.modes);
+            Error::Mode { mode, detail: format!("is not in {}{note}", self.name()) }
+        })
+    }
+
+    /// Gives every axis labelled `from` the label `to`, which no other may have.
+    pub(crate) fn rename(&mut self, from: Mode, to: Mode) -> Result<()> {
+        self.axis_of(from)?;
+        if from != to && self.modes.contains(&to) {
+            return Err(Error::Mode { mode: to, detail: format!("is already in {}", self.name()) });
+        }
+        self.modes.iter_mut().filter(|mode| **mode == from).for_each(|mode| *mode = to);
+        Ok(())
     }
 
     pub(crate) fn labels(&self) -> String {

@@ -2,9 +2,10 @@
 
 mod descriptor;
 mod mode;
+mod symbol;
 
 pub use descriptor::{MAX_RANK, TensorDescriptor};
 pub use mode::{IntoModes, Mode};
 
-pub(crate) use descriptor::{Reach, Strides};
-pub(crate) use mode::Modes;
+pub(crate) use descriptor::{Extents, Reach, Strides};
+pub(crate) use mode::{Modes, spell};

@@ -4,7 +4,22 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
-/// The label of an axis: a character or an integer. The integer 97 is not the character `'a'`.
+use super::symbol::Symbol;
+
+/// The label of an axis: a character, an integer or a name, with any number of primes.
+///
+/// An integer is never a character or a name: 0 is not `'0'`, nor 97 `'a'`. A name of one character
+/// is that character, and apostrophes that end a name are primes. Each distinct name, and each
+/// distinct primed mode, is stored once for the life of the process.
+///
+/// ```
+/// use cutensor::prelude::*;
+///
+/// let h = Device::best().zeros::<f64>(["spin'", "spin"], [2, 2])?;
+/// assert_eq!(h.modes()[0], Mode::from("spin").prime());
+/// assert_eq!(h.extent("spin")?, 2);
+/// # Ok::<(), cutensor::Error>(())
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Mode(Label);
 
@@ -14,11 +29,69 @@ enum Label {
     Negative(i64),
     Natural(u64),
     Character(char),
+    Symbol(&'static Symbol),
 }
 
 impl Mode {
     pub(crate) fn is_character(self) -> bool {
         matches!(self.0, Label::Character(_))
+    }
+
+    fn is_integer(self) -> bool {
+        matches!(self.unprimed().0, Label::Negative(_) | Label::Natural(_))
+    }
+
+    /// The same label with one more prime, which makes it another mode.
+    #[must_use]
+    pub fn prime(self) -> Self {
+        self.with_primes(1)
+    }
+
+    /// The same label without its primes.
+    #[must_use]
+    pub fn unprimed(self) -> Self {
+        self.split_primes().0
+    }
+
+    fn with_primes(self, more: usize) -> Self {
+        match self.split_primes() {
+            _ if more == 0 => self,
+            (base, primes) => Self(Label::Symbol(Symbol::Primed(base, primes + more).intern())),
+        }
+    }
+
+    fn split_primes(self) -> (Self, usize) {
+        match self.0 {
+            Label::Symbol(&Symbol::Primed(base, primes)) => (base, primes),
+            _ => (self, 0),
+        }
+    }
+
+    /// The end of a message about this mode, if another `among` these prints just like it.
+    pub(crate) fn note_look_alike<'a>(self, among: impl IntoIterator<Item = &'a Self>) -> String {
+        let text = self.to_string();
+        let twin = among.into_iter().find(|&&other| other != self && other.to_string() == text);
+        twin.map_or_else(String::new, |&twin| {
+            let (integer, other) = if self.is_integer() { (self, twin) } else { (twin, self) };
+            format!("; the integer {integer} and the label {other:?} are different modes")
+        })
+    }
+}
+
+impl From<&str> for Mode {
+    fn from(text: &str) -> Self {
+        let name = text.trim_end_matches('\'');
+        let base = match name.parse() {
+            Ok(character) => Label::Character(character),
+            Err(_) => Label::Symbol(Symbol::Name(name.into()).intern()),
+        };
+        Self(base).with_primes(text.len() - name.len())
+    }
+}
+
+impl From<&String> for Mode {
+    fn from(text: &String) -> Self {
+        text.as_str().into()
     }
 }
 
@@ -47,6 +120,10 @@ impl fmt::Display for Mode {
             Label::Negative(value) => value.fmt(f),
             Label::Natural(value) => value.fmt(f),
             Label::Character(character) => character.fmt(f),
+            Label::Symbol(Symbol::Name(name)) => name.fmt(f),
+            Label::Symbol(Symbol::Primed(base, primes)) => {
+                f.pad(&format!("{base}{}", "'".repeat(*primes)))
+            }
         }
     }
 }
@@ -55,18 +132,24 @@ impl fmt::Debug for Mode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
             Label::Character(character) => fmt::Debug::fmt(&character, f),
-            _ => fmt::Display::fmt(self, f),
+            _ if self.is_integer() => fmt::Display::fmt(self, f),
+            _ => fmt::Debug::fmt(&self.to_string(), f),
         }
     }
 }
 
 pub(crate) type Modes = SmallVec<[Mode; 6]>;
 
-/// Labels as messages show them: `mhkn`, or `0, 1, k` once there is an integer among them.
+/// Labels as messages show them: `mhkn`, or `0, '1', k, left` unless all are plain characters.
 pub(crate) fn spell(modes: &[Mode]) -> String {
-    let all_characters = modes.iter().all(|mode| mode.is_character());
-    let labels: Vec<_> = modes.iter().map(Mode::to_string).collect();
-    labels.join(if all_characters { "" } else { ", " })
+    let passes_for_integer =
+        |mode: &Mode| !mode.is_integer() && mode.unprimed().to_string().parse::<i128>().is_ok();
+    let show = |mode: &Mode| match passes_for_integer(mode) {
+        true => format!("{mode:?}"),
+        false => mode.to_string(),
+    };
+    let are_plain = modes.iter().all(|mode| mode.is_character() && !passes_for_integer(mode));
+    modes.iter().map(show).collect::<Vec<_>>().join(if are_plain { "" } else { ", " })
 }
 
 mod sealed {
@@ -76,7 +159,7 @@ mod sealed {
 }
 
 /// A list of labels: a string, with one mode per character, or an array, slice or vector of
-/// [`Mode`]s, characters or integers.
+/// [`Mode`]s, characters, integers or names.
 pub trait IntoModes: sealed::IntoModes {}
 
 impl<L: sealed::IntoModes + ?Sized> IntoModes for L {}
@@ -132,5 +215,19 @@ mod tests {
     fn integers_are_spelled_apart() {
         assert_eq!(spell(&['α'.into(), 'k'.into()]), "αk");
         assert_eq!(spell(&[1.into(), (-12).into(), 'k'.into()]), "1, -12, k");
+        assert_eq!(
+            spell(&['0'.into(), 0.into(), "12".into(), "up'".into()]),
+            r#"'0', 0, "12", up'"#
+        );
+    }
+
+    #[test]
+    fn names_and_primes_are_equal_by_value() {
+        assert_eq!(Mode::from("α"), Mode::from('α'));
+        assert_eq!(Mode::from("bond''"), Mode::from(&"bond".to_owned()).prime().prime());
+        assert_eq!(Mode::from(3).prime().prime().unprimed(), Mode::from(3));
+        assert_ne!(Mode::from(3).prime(), Mode::from("3'"));
+        assert_ne!(Mode::from('a').prime(), Mode::from("a''"));
+        assert_eq!(size_of::<Mode>(), 16);
     }
 }

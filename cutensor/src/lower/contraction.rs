@@ -83,11 +83,11 @@ fn check_mode(mode: &LabelledAxis, operands: &Operands<'_>) -> Result<()> {
     mode.check_addend(operands)?;
     let mut slots = [A, B, D].into_iter().filter(|&slot| mode.found_in[slot]);
     match (slots.next(), slots.next()) {
-        (Some(D), None) => Err(mode.error(format!("is only in {}", operands.name(D)))),
-        (Some(slot), None) => Err(mode.error(format!(
-            "is only in {}; to sum over it, use einsum or reduce",
-            operands.name(slot)
-        ))),
+        (Some(D), None) => Err(mode.missing(operands, format!("is only in {}", operands.name(D)))),
+        (Some(slot), None) => Err(mode.missing(
+            operands,
+            format!("is only in {}; to sum over it, use einsum or reduce", operands.name(slot)),
+        )),
         _ => Ok(()),
     }
 }

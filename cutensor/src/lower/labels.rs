@@ -26,20 +26,26 @@ impl LabelledAxis {
         Error::Mode { mode: self.mode, detail }
     }
 
+    /// As [`error`](Self::error), for a mode that one of the `operands` lacks.
+    pub fn missing(&self, operands: &Operands<'_>, detail: String) -> Error {
+        let all = operands.given().flat_map(|(_, operand)| operand.descriptor.modes());
+        self.error(detail + &self.mode.note_look_alike(all))
+    }
+
     /// Refuses a mode of an input that the output lacks.
     pub fn require_in_output(&self, operands: &Operands<'_>) -> Result<()> {
         if self.found_in[D] {
             return Ok(());
         }
         let (input, output) = (operands.name(self.first_slot()), operands.name(D));
-        Err(self.error(format!("is in {input} but not in {output}")))
+        Err(self.missing(operands, format!("is in {input} but not in {output}")))
     }
 
     /// Refuses a mode of the addend C that the output lacks.
     pub fn check_addend(&self, operands: &Operands<'_>) -> Result<()> {
         if self.found_in[C] && !self.found_in[D] {
             let (addend, output) = (operands.name(C), operands.name(D));
-            return Err(self.error(format!("is in {addend} but not in {output}")));
+            return Err(self.missing(operands, format!("is in {addend} but not in {output}")));
         }
         Ok(())
     }

@@ -17,6 +17,7 @@ use smallvec::{SmallVec, smallvec};
 pub(crate) use convolution::ConvolutionSettings;
 pub(crate) use mixed::to_promote;
 pub(crate) use part::Part;
+pub(crate) use reduction::sums_squared_parts;
 
 use crate::operand::Operands;
 use crate::options::Options;
@@ -41,7 +42,15 @@ impl Operation {
 
     /// `D = alpha * A`.
     pub fn copy() -> Self {
-        Self::Elementwise { unary: Default::default(), binary: SmallVec::new() }
+        Self::map(Unary::Identity)
+    }
+
+    /// `D = alpha * unary(A)`.
+    pub fn map(unary: Unary) -> Self {
+        Self::Elementwise {
+            unary: [unary, Unary::Identity, Unary::Identity],
+            binary: SmallVec::new(),
+        }
     }
 
     /// `D = alpha * A + beta * B`.

@@ -1,21 +1,30 @@
 //! Bringing a reduction to canonical form.
 
-use super::Lowered;
 use super::elementwise::input;
 use super::labels::match_labels;
+use super::{Lowered, Operation};
 use crate::operand::Operands;
 use crate::problem::axes::normalize;
-use crate::problem::{A, Axes, C, D, Problem, ReductionProblem};
+use crate::problem::{A, Axes, Axis, C, D, ElementType, Problem, ReductionProblem};
 use crate::program::Constant;
 use crate::{Error, Reduce, Result, Unary};
 
+/// Whether a reduction of `input` into `output` is a real one with one more axis, over the two parts.
+pub(crate) fn sums_squared_parts(operation: &Operation, [input, output]: [ElementType; 2]) -> bool {
+    *operation == Operation::Reduction { operator: Reduce::Sum, unary: Unary::AbsSquared }
+        && input.is_complex()
+        && input.real() == output
+}
+
+/// A has the output's type, unless this [`sums_squared_parts`].
 pub(super) fn lower(
     operands: &Operands<'_>,
     operator: Reduce,
     unary: Unary,
 ) -> Result<Option<Lowered>> {
     let element = operands.output.element;
-    let mut input = input(element, operands.get(A).conjugate, unary)?;
+    let conjugate = operands.get(A).conjugate && element.is_complex();
+    let mut input = input(element, conjugate, unary)?;
     let neutral = match operator {
         Reduce::Sum => Some(0),
         Reduce::Product => Some(1),
@@ -33,7 +42,7 @@ pub(super) fn lower(
         mode.check_addend(operands)?;
         if !mode.found_in[A] {
             let (output, a) = (operands.name(D), operands.name(A));
-            return Err(mode.error(format!("is in {output} but not in {a}")));
+            return Err(mode.missing(operands, format!("is in {output} but not in {a}")));
         }
         if mode.found_in[D] {
             kept.push(mode.axis);
@@ -55,10 +64,19 @@ pub(super) fn lower(
         kept.iter_mut().for_each(|axis| axis.strides[A] = 0);
     }
 
+    if operands.get(A).element != element && identity.is_none() {
+        kept.iter_mut()
+            .chain(&mut reduced)
+            .filter(|axis| axis.extent > 1)
+            .for_each(|axis| axis.strides[A] *= 2);
+        reduced.push(Axis { extent: 2, strides: [1, 0, 0, 0] });
+    }
+
     let mut starts = [0; 4];
     normalize(&mut kept, &mut starts);
     normalize(&mut reduced, &mut starts);
     let conjugate_c = operands.get(C).conjugate;
     let problem = ReductionProblem { input, operator, conjugate_c, kept, reduced };
-    Ok(Some(Lowered::new(Problem::Reduction(problem), operands.in_bytes(starts), identity)))
+    let offsets = starts.map(|start| start * element.size() as isize);
+    Ok(Some(Lowered::new(Problem::Reduction(problem), offsets, identity)))
 }

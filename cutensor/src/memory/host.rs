@@ -1,10 +1,14 @@
 //! The host's memory.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use bytemuck::Pod;
+use half::{bf16, f16};
+use num_complex::{Complex32, Complex64};
 
 use super::{Address, Buffer, Stream, Workspace, host_workspace};
+use crate::problem::ElementType;
 use crate::{Error, Result};
 
 pub(super) const CACHE_LINE: usize = 64;
@@ -22,6 +26,26 @@ impl Buffer {
     pub fn from_vec<T: Pod + Send + Sync>(mut elements: Vec<T>) -> Self {
         Self::new(Address::from_host(elements.as_mut_ptr()), size_of_val(&*elements), elements)
     }
+
+    /// As [`Host::allocate_zeroed`], in a vector that [`into_vec`](Self::into_vec) can give up.
+    pub fn of_zeros(element: ElementType, bytes: usize) -> Result<Self> {
+        match element {
+            ElementType::F16 => padded_zeros::<f16>(bytes),
+            ElementType::Bf16 => padded_zeros::<bf16>(bytes),
+            ElementType::F32 => padded_zeros::<f32>(bytes),
+            ElementType::F64 => padded_zeros::<f64>(bytes),
+            ElementType::Complex32 => padded_zeros::<Complex32>(bytes),
+            ElementType::Complex64 => padded_zeros::<Complex64>(bytes),
+        }
+    }
+
+    /// The vector of `T` that it lies in, and where in that it starts. If there is none, itself.
+    pub fn into_vec<T: Pod + Send + Sync>(mut self) -> Result<(Vec<T>, usize), Self> {
+        let vector = Arc::get_mut(&mut self.owner).and_then(|owner| owner.downcast_mut::<Vec<T>>());
+        let Some(vector) = vector.map(std::mem::take) else { return Err(self) };
+        let start = (self.address.host::<T>().addr() - vector.as_ptr().addr()) / size_of::<T>();
+        Ok((vector, start))
+    }
 }
 
 impl Stream for Host {
@@ -29,15 +53,8 @@ impl Stream for Host {
         self.allocate_zeroed(bytes)
     }
 
-    /// The zeros start on a cache line. That comes from padding: asked for an alignment, the
-    /// allocator would write the zeros itself in place of mapping untouched pages.
     fn allocate_zeroed(&self, bytes: usize) -> Result<Buffer> {
-        let mut padded =
-            zeroed_vec::<u8>(bytes.saturating_add(CACHE_LINE)).map_err(|_| out_of_memory(bytes))?;
-        let start = padded.as_mut_ptr();
-        prefer_huge_pages(start, bytes);
-        let address = Address::from_host(start.wrapping_add(start.align_offset(CACHE_LINE)));
-        Ok(Buffer::new(address, bytes, padded))
+        padded_zeros::<u8>(bytes)
     }
 
     fn upload(&self, data: &[u8]) -> Result<Buffer> {
@@ -80,6 +97,18 @@ impl Stream for Host {
     fn fork(&self) -> Result<Box<dyn Stream>> {
         Ok(Box::new(Self))
     }
+}
+
+/// The zeros start on a cache line, if a whole number of elements leads to one. That comes from
+/// padding: asked for an alignment, the allocator would write the zeros itself in place of mapping
+/// untouched pages.
+fn padded_zeros<T: Pod + Send + Sync>(bytes: usize) -> Result<Buffer> {
+    let len = bytes.saturating_add(CACHE_LINE) / size_of::<T>();
+    let mut padded = zeroed_vec::<T>(len).map_err(|_| out_of_memory(bytes))?;
+    let start = padded.as_mut_ptr();
+    prefer_huge_pages(start.cast(), bytes);
+    let skipped = start.cast::<u8>().align_offset(CACHE_LINE) / size_of::<T>();
+    Ok(Buffer::new(Address::from_host(start.wrapping_add(skipped)), bytes, padded))
 }
 
 pub(crate) fn zeroed_vec<T: Pod>(len: usize) -> Result<Vec<T>> {

@@ -23,13 +23,13 @@ pub(crate) const ALIGNMENT: usize = 256;
 pub(crate) struct Buffer {
     address: Address,
     bytes: usize,
-    /// What `address` points into. It is only ever dropped.
-    _owner: Arc<dyn Any + Send + Sync>,
+    /// What `address` points into.
+    owner: Arc<dyn Any + Send + Sync>,
 }
 
 impl Buffer {
     fn new(address: Address, bytes: usize, owner: impl Any + Send + Sync) -> Self {
-        Self { address, bytes, _owner: Arc::new(owner) }
+        Self { address, bytes, owner: Arc::new(owner) }
     }
 
     pub fn address(&self) -> Address {

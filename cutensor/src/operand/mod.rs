@@ -1,10 +1,14 @@
 //! Tensors and views with their element type erased, and the checks that make them safe to use.
 
+mod blocks;
 mod operands;
-mod raw;
+mod raw_tensor;
+mod raw_view;
 pub(crate) mod safety;
 mod slot;
 
+pub(crate) use blocks::Blocks;
 pub(crate) use operands::Operands;
-pub(crate) use raw::{RawTensor, RawView, check_reshape};
+pub(crate) use raw_tensor::RawTensor;
+pub(crate) use raw_view::{RawView, check_reshape};
 pub(crate) use slot::{Slot, SlotMut};

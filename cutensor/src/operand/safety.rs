@@ -6,8 +6,9 @@
 //! 3. A kernel runs only on operands that have data, are on its device and have the layout that it
 //!    was made for: [`check_placement`], and [`Form`] on every run of a plan.
 //!
-//! Slicing, stepping, reversing, indexing, splitting and reshaping select among the elements of a
-//! view, so they keep 1 and 2 true. Windows keep 1, and only a read-only view has them.
+//! Slicing, stepping, reversing, indexing, splitting, reshaping and taking a diagonal select among
+//! the elements of a view, so they keep 1 and 2 true. Windows keep 1, and only a read-only view
+//! has them.
 
 use smallvec::SmallVec;
 

@@ -10,7 +10,8 @@ use crate::lower::Operation;
 use crate::operand::Slot;
 use crate::problem::C;
 use crate::{
-    Algorithm, AsView, AsViewMut, Contractible, Element, IntoScalar, Precision, Result, Unary,
+    Algorithm, AsView, AsViewMut, Contractible, Element, IntoModes, IntoScalar, Precision, Result,
+    Tensor, Unary,
 };
 
 /// Contracts `a` with `b` into `c`.
@@ -72,7 +73,7 @@ pub fn contract<T: Element>(
 /// # Ok::<(), cutensor::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-#[must_use = "a builder does nothing until `write_to`, `add_to` or `plan`"]
+#[must_use = "a builder does nothing until `to_tensor`, `write_to`, `add_to` or `plan`"]
 pub struct Contraction<'a, A, B = A, D = A> {
     call: Call<'a>,
     beta: Option<Complex64>,
@@ -132,6 +133,18 @@ impl<'a, A: Contractible<B, D>, B: Element, D: Element> Contraction<'a, A, B, D>
     /// Overwrites `output` with the result, and never reads it.
     pub fn write_to(&self, output: &mut impl AsViewMut<D>) -> Result<()> {
         self.call.clone().with_beta(self.beta, false)?.run(output.slot_mut())
+    }
+
+    /// Runs into a new tensor with the `modes`, whose extents are those of the inputs.
+    ///
+    /// The product of `f16` or `bf16` inputs may have either of two types, so name the one you want.
+    ///
+    /// # Errors
+    ///
+    /// As for [`write_to`](Self::write_to).
+    pub fn to_tensor(&self, modes: impl IntoModes) -> Result<Tensor<D>> {
+        let call = self.call.clone().with_beta(self.beta, false)?;
+        call.to_tensor(&modes.to_modes(), D::TYPE).map(Tensor::new)
     }
 
     /// Runs with `output` itself as C.

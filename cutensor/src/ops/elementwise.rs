@@ -3,20 +3,18 @@
 use std::marker::PhantomData;
 
 use num_complex::Complex64;
-use smallvec::{SmallVec, smallvec};
 
+use super::Term;
 use super::shared::{describe_plan, engine_options};
-use crate::dispatch::{Call, ONE, RawPlan};
-use crate::lower::Operation;
-use crate::operand::{Slot, SlotMut};
-use crate::options::Options;
+use crate::dispatch::{Chain, ONE, RawPlan};
+use crate::operand::SlotMut;
 use crate::problem::{A, C};
-use crate::{AsView, AsViewMut, Binary, Element, Error, IntoScalar, Result, Unary};
+use crate::{AsView, AsViewMut, Binary, Element, Error, IntoModes, IntoScalar, Result, Tensor};
 
 /// `c = a operator b`, matching axes by label.
 ///
-/// An input is broadcast along the modes of `c` that it lacks. For scalars, unary operators, a third
-/// input and updates in place, see [`Elementwise`].
+/// An input is broadcast along the modes of `c` that it lacks. For scalars, unary operators, more
+/// inputs and updates in place, see [`Elementwise`].
 ///
 /// ```
 /// use cutensor::prelude::*;
@@ -38,51 +36,10 @@ pub fn elementwise<T: Element>(
     Elementwise::new(a).then(operator, b).write_to(c)
 }
 
-/// One operand of an [`Elementwise`] operation: `scalar * unary(tensor)`.
+/// Any number of [`Term`]s, combined from left to right.
 ///
-/// A reference to a tensor or a view converts into the plain term.
-#[derive(Clone, Copy, Debug)]
-#[must_use]
-pub struct Term<'a, T> {
-    /// `None` for the output itself.
-    source: Option<Slot<'a>>,
-    scalar: Complex64,
-    unary: Unary,
-    element: PhantomData<T>,
-}
-
-impl<'a, T: Element> Term<'a, T> {
-    /// The elements of `tensor`.
-    pub fn new(tensor: &'a impl AsView<T>) -> Self {
-        Self { source: Some(tensor.slot()), ..Self::output() }
-    }
-
-    /// The elements that the output has before the operation. This is how to update in place.
-    pub fn output() -> Self {
-        Self { source: None, scalar: ONE, unary: Unary::Identity, element: PhantomData }
-    }
-
-    /// Sets the operator, which is applied before the scalar.
-    pub fn unary(self, unary: Unary) -> Self {
-        Self { unary, ..self }
-    }
-
-    /// Sets the scalar.
-    pub fn scale(self, scalar: impl IntoScalar<T::Scalar>) -> Self {
-        Self { scalar: scalar.widen(), ..self }
-    }
-}
-
-impl<'a, T: Element, X: AsView<T>> From<&'a X> for Term<'a, T> {
-    fn from(tensor: &'a X) -> Self {
-        Self::new(tensor)
-    }
-}
-
-/// One, two or three [`Term`]s, combined from left to right in one pass over memory.
-///
-/// All have the output's type. [`Permutation`](crate::Permutation) converts, and takes the absolute
-/// value of a complex tensor, or its square, into a real one.
+/// Up to three take one pass over memory. Each further two take another, through a temporary tensor
+/// of the output's size and type.
 ///
 /// ```
 /// use cutensor::prelude::*;
@@ -100,54 +57,50 @@ impl<'a, T: Element, X: AsView<T>> From<&'a X> for Term<'a, T> {
 /// # Ok::<(), cutensor::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-#[must_use = "a builder does nothing until `write_to` or `plan`"]
+#[must_use = "a builder does nothing until `to_tensor`, `write_to` or `plan`"]
 pub struct Elementwise<'a, T> {
-    terms: SmallVec<[Term<'a, T>; 3]>,
-    operators: SmallVec<[Binary; 2]>,
-    options: Options,
+    chain: Chain<'a>,
+    element: PhantomData<T>,
 }
 
 impl<'a, T: Element> Elementwise<'a, T> {
     /// Starts with `first`.
     pub fn new(first: impl Into<Term<'a, T>>) -> Self {
-        Self { terms: smallvec![first.into()], operators: smallvec![], options: Options::default() }
+        Self { chain: Chain::new(first.into().raw), element: PhantomData }
     }
 
     /// Combines the result so far, on the left, with `next`.
     pub fn then(mut self, operator: Binary, next: impl Into<Term<'a, T>>) -> Self {
-        self.operators.push(operator);
-        self.terms.push(next.into());
+        self.chain.push(operator, next.into().raw);
         self
     }
 
-    engine_options!(options);
+    engine_options!(chain.options);
 
     /// Overwrites `output` with the result.
     pub fn write_to(&self, output: &mut impl AsViewMut<T>) -> Result<()> {
-        self.call()?.run(output.slot_mut())
+        self.chain.run(output.slot_mut())
+    }
+
+    /// Runs into a new tensor with the `modes`, whose extents are those of the terms.
+    ///
+    /// # Errors
+    ///
+    /// As for [`write_to`](Self::write_to), or if no term has one of the `modes`, no term is a tensor,
+    /// or one is [`Term::output`].
+    pub fn to_tensor(&self, modes: impl IntoModes) -> Result<Tensor<T>> {
+        self.chain.to_tensor(&modes.to_modes(), T::TYPE).map(Tensor::new)
     }
 
     /// Chooses a kernel for these layouts, to run many times.
+    ///
+    /// # Errors
+    ///
+    /// As for [`write_to`](Self::write_to), or unless it is one pass: at most three terms, none of
+    /// them constant or converted.
     pub fn plan(&self, output: &impl AsView<T>) -> Result<ElementwisePlan<T>> {
-        let raw = RawPlan::new(&self.call()?, output.slot())?;
-        Ok(ElementwisePlan { raw, terms: self.terms.len(), element: PhantomData })
-    }
-
-    fn call(&self) -> Result<Call<'a>> {
-        let count = self.terms.len();
-        if count > 3 {
-            let detail = format!("an element-wise operation has at most 3 terms, not {count}");
-            return Err(Error::Unsupported { detail });
-        }
-        let terms =
-            std::array::from_fn(|slot| self.terms.get(slot).copied().unwrap_or_else(Term::output));
-        let unary = terms.map(|term| term.unary);
-        Ok(Call {
-            operation: Operation::Elementwise { unary, binary: self.operators.clone() },
-            inputs: terms.map(|term| term.source),
-            scalars: terms.map(|term| term.scalar),
-            options: self.options,
-        })
+        let raw = self.chain.plan(output.slot())?;
+        Ok(ElementwisePlan { raw, terms: self.chain.len(), element: PhantomData })
     }
 }
 

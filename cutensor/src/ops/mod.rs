@@ -7,10 +7,12 @@ mod gemm;
 mod permutation;
 mod reduction;
 mod shared;
+mod term;
 
 pub use contraction::{Contraction, Plan, contract};
 pub use convolution::{Convolution, ConvolutionPlan, convolve};
-pub use elementwise::{Elementwise, ElementwisePlan, Term, elementwise};
+pub use elementwise::{Elementwise, ElementwisePlan, elementwise};
 pub use gemm::gemm;
 pub use permutation::{Permutation, PermutationPlan, permute};
 pub use reduction::{Reduction, ReductionPlan, reduce};
+pub use term::Term;

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use super::shared::{describe_plan, engine_options};
 use crate::dispatch::{Call, ONE, RawPlan};
 use crate::lower::Operation;
-use crate::{AsView, AsViewMut, Element, IntoScalar, Result, Unary};
+use crate::{AsView, AsViewMut, Element, IntoModes, IntoScalar, Result, Tensor, Unary};
 
 /// Copies `a` into `b`, matching axes by label.
 ///
@@ -43,7 +43,7 @@ pub fn permute<T: Element>(a: &impl AsView<T>, b: &mut impl AsViewMut<T>) -> Res
 /// # Ok::<(), cutensor::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-#[must_use = "a builder does nothing until `write_to` or `plan`"]
+#[must_use = "a builder does nothing until `to_tensor`, `write_to` or `plan`"]
 pub struct Permutation<'a, A, B = A> {
     call: Call<'a>,
     elements: PhantomData<(A, B)>,
@@ -74,6 +74,24 @@ impl<'a, A: Element, B: Element> Permutation<'a, A, B> {
     /// Overwrites `output` with the result.
     pub fn write_to(&self, output: &mut impl AsViewMut<B>) -> Result<()> {
         self.call.run(output.slot_mut())
+    }
+
+    /// Runs into a new tensor with the `modes`, of whichever type it is used as.
+    ///
+    /// ```
+    /// use cutensor::prelude::*;
+    ///
+    /// let x = Device::best().from_vec("ij", [2, 2], vec![1.0_f64, 2.0, 3.0, 4.0])?;
+    /// let transposed: Tensor<f32> = Permutation::new(&x).to_tensor("ji")?;
+    /// assert_eq!(transposed.to_vec()?, [1.0, 3.0, 2.0, 4.0]);
+    /// # Ok::<(), cutensor::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`write_to`](Self::write_to), or if the input lacks one of the `modes`.
+    pub fn to_tensor(&self, modes: impl IntoModes) -> Result<Tensor<B>> {
+        self.call.to_tensor(&modes.to_modes(), B::TYPE).map(Tensor::new)
     }
 
     /// Chooses a kernel for these layouts, to run many times.

@@ -5,10 +5,13 @@ use std::marker::PhantomData;
 use num_complex::Complex64;
 
 use super::shared::{describe_plan, engine_options};
-use crate::dispatch::{Call, RawPlan, ZERO};
-use crate::lower::Operation;
-use crate::problem::C;
-use crate::{AsView, AsViewMut, Element, IntoScalar, Reduce, Result, Unary};
+use crate::dispatch::{Call, RawPlan, ZERO, allocate_result, transfer};
+use crate::lower::{Operation, sums_squared_parts};
+use crate::operand::SlotMut;
+use crate::problem::{A, C};
+use crate::{
+    AsView, AsViewMut, Element, Error, IntoModes, IntoScalar, Reduce, Result, Tensor, Unary,
+};
 
 /// Folds the modes of `a` that `r` lacks with `operator`, and overwrites `r`.
 ///
@@ -46,7 +49,7 @@ pub fn reduce<T: Element>(
 /// # Ok::<(), cutensor::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-#[must_use = "a builder does nothing until `write_to`, `add_to` or `plan`"]
+#[must_use = "a builder does nothing until `to_tensor`, `write_to`, `add_to` or `plan`"]
 pub struct Reduction<'a, T> {
     call: Call<'a>,
     beta: Option<Complex64>,
@@ -56,6 +59,24 @@ pub struct Reduction<'a, T> {
 impl<'a, T: Element> Reduction<'a, T> {
     /// Starts a reduction of `a`.
     pub fn new(a: &'a impl AsView<T>, operator: Reduce) -> Self {
+        Self { call: Call::reduction(a.slot(), operator), beta: None, element: PhantomData }
+    }
+
+    /// Starts a reduction of `a` into another element type, such as a complex tensor into a real one.
+    ///
+    /// Each element goes through [`unary`](Self::unary), is converted as by a
+    /// [`Permutation`](crate::Permutation), and is then folded. That takes a converted copy, except
+    /// for the sum of [`AbsSquared`](Unary::AbsSquared) of a complex type into that of its parts.
+    ///
+    /// ```
+    /// use cutensor::{Complex64, prelude::*};
+    ///
+    /// let state = Device::best().from_vec("st", [2, 2], vec![Complex64::new(0.0, 0.5); 4])?;
+    /// let marginal = Reduction::<f64>::converted(&state, Reduce::Sum).unary(Unary::AbsSquared);
+    /// assert_eq!(marginal.to_tensor("s")?.to_vec()?, [0.5, 0.5]);
+    /// # Ok::<(), cutensor::Error>(())
+    /// ```
+    pub fn converted<E: Element>(a: &'a impl AsView<E>, operator: Reduce) -> Self {
         Self { call: Call::reduction(a.slot(), operator), beta: None, element: PhantomData }
     }
 
@@ -90,19 +111,51 @@ impl<'a, T: Element> Reduction<'a, T> {
 
     /// Overwrites `output` with the result, and never reads it.
     pub fn write_to(&self, output: &mut impl AsViewMut<T>) -> Result<()> {
-        self.call.clone().with_beta(self.beta, false)?.run(output.slot_mut())
+        run(self.call.clone().with_beta(self.beta, false)?, output.slot_mut())
+    }
+
+    /// Runs into a new tensor with the `modes`. The input's other modes are folded.
+    ///
+    /// # Errors
+    ///
+    /// As for [`write_to`](Self::write_to).
+    pub fn to_tensor(&self, modes: impl IntoModes) -> Result<Tensor<T>> {
+        let inputs = self.call.inputs.iter().flatten();
+        let mut output = Tensor::new(allocate_result(inputs, &modes.to_modes(), T::TYPE)?);
+        self.write_to(&mut output).map(|()| output)
     }
 
     /// Runs with `output` itself as C.
     pub fn add_to(&self, output: &mut impl AsViewMut<T>) -> Result<()> {
-        self.call.clone().with_beta(self.beta, true)?.run(output.slot_mut())
+        run(self.call.clone().with_beta(self.beta, true)?, output.slot_mut())
     }
 
     /// Chooses a kernel for these layouts, to run many times.
     pub fn plan(&self, output: &impl AsView<T>) -> Result<ReductionPlan<T>> {
+        if self.call.inputs[A].is_some_and(|input| input.element != T::TYPE) {
+            let detail =
+                "a plan takes an input of its output's type: convert it with a Permutation";
+            return Err(Error::Unsupported { detail: detail.to_owned() });
+        }
         let mut raw = RawPlan::new(&self.call, output.slot())?;
         raw.scalars[1] = self.beta.unwrap_or(ZERO);
         Ok(ReductionPlan { raw, element: PhantomData })
+    }
+}
+
+/// Runs `call`, on a converted copy of its input if that is needed.
+fn run(call: Call<'_>, output: SlotMut<'_>) -> Result<()> {
+    let element = output.0.element;
+    match (call.inputs, &call.operation) {
+        ([Some(a), _, addend], &Operation::Reduction { operator, unary })
+            if a.element != element
+                && !sums_squared_parts(&call.operation, [a.element, element]) =>
+        {
+            let converted = transfer::convert(a, unary, element)?;
+            let operation = Operation::Reduction { operator, unary: Unary::Identity };
+            Call { operation, inputs: [Some(converted.slot()), None, addend], ..call }.run(output)
+        }
+        _ => call.run(output),
     }
 }
 

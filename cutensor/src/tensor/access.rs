@@ -7,7 +7,7 @@ use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD};
 
 use super::{Element, Tensor, View, ViewMut, array};
 use crate::dispatch::transfer;
-use crate::operand::{RawView, Slot, SlotMut};
+use crate::operand::{RawTensor, RawView, Slot, SlotMut};
 use crate::{Device, Error, IntoModes, Mode, Result, TensorDescriptor};
 
 pub(super) mod sealed {
@@ -49,6 +49,18 @@ pub trait AsView<T: Element>: sealed::AsView<T> {
         self.slot().descriptor.extents()
     }
 
+    /// The length of the axis labelled `mode`.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such mode.
+    fn extent(&self, mode: impl Into<Mode>) -> Result<usize>
+    where
+        Self: Sized,
+    {
+        self.descriptor().axis_of(mode.into()).map(|axis| self.shape()[axis])
+    }
+
     /// The device that holds the data.
     fn device(&self) -> &Device {
         self.slot().place.device
@@ -65,6 +77,15 @@ pub trait AsView<T: Element>: sealed::AsView<T> {
         Self: Sized,
     {
         View::new(RawView::of(self.slot(), self.descriptor().relabelled(modes)))
+    }
+
+    /// A tensor of zeros with the same modes and extents, on the same device.
+    ///
+    /// # Errors
+    ///
+    /// If the labels do not fit the axes.
+    fn zeros_like(&self) -> Result<Tensor<T>> {
+        RawTensor::zeros(self.device(), T::TYPE, self.descriptor()).map(Tensor::new)
     }
 
     /// Copies it into a new tensor on the same device.
@@ -98,6 +119,18 @@ pub trait AsView<T: Element>: sealed::AsView<T> {
         Ok(self.to_vec()?[0])
     }
 
+    /// Reads out the element at `index`, which has a number for each axis in turn.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such element, or as for [`to_vec`](Self::to_vec).
+    fn element(&self, index: impl AsRef<[usize]>) -> Result<T>
+    where
+        Self: Sized,
+    {
+        Ok(transfer::to_vec(RawView::element_at(self.slot(), index.as_ref())?.slot())?[0])
+    }
+
     /// Lends CPU data to ndarray without a copy. `None` on a GPU, or if the view is conjugated.
     fn as_ndarray(&self) -> Option<ArrayViewD<'_, T>> {
         let view = array::raw_ndarray::<T>(self.slot())?;
@@ -126,6 +159,19 @@ pub trait AsViewMut<T: Element>: AsView<T> + sealed::AsViewMut<T> {
     /// Sets every element to `value`.
     fn fill(&mut self, value: T) -> Result<()> {
         transfer::fill(bytemuck::bytes_of(&value), self.slot_mut())
+    }
+
+    /// Sets the element at `index`, which has a number for each axis in turn.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such element.
+    fn set_element(&mut self, index: impl AsRef<[usize]>, value: T) -> Result<()>
+    where
+        Self: Sized,
+    {
+        let element = RawView::element_at(self.slot_mut().0, index.as_ref())?;
+        transfer::fill(bytemuck::bytes_of(&value), SlotMut(element.slot()))
     }
 
     /// Copies `source`, which has the same shape, from whichever device it is on.

@@ -4,6 +4,7 @@ use std::fmt::{Debug, Display};
 
 use bytemuck::Pod;
 use half::{bf16, f16};
+use ndarray::NdFloat;
 use num_complex::{Complex32, Complex64};
 
 use crate::problem::ElementType;
@@ -31,6 +32,12 @@ pub trait Element:
     /// The type of alpha and beta: `f32` for the types of 16 bits, and otherwise the type itself.
     type Scalar: Element + IntoScalar<Self::Scalar>;
 
+    /// The real type of a norm: `f64` for `f64` and [`Complex64`], and otherwise `f32`.
+    type Magnitude: Element<Scalar = Self::Magnitude, Magnitude = Self::Magnitude>
+        + IntoScalar<Self::Scalar>
+        + NdFloat
+        + Into<f64>;
+
     /// The nearest scalar to `value`, for code that is generic in the element.
     ///
     /// ```
@@ -55,6 +62,7 @@ macro_rules! elements {
         }
         impl Element for $element {
             type Scalar = $scalar;
+            type Magnitude = $real;
 
             fn real_scalar(value: f64) -> $scalar {
                 (value as $real).into()

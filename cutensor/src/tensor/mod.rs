@@ -4,11 +4,14 @@ mod access;
 mod array;
 mod element;
 mod format;
+mod generate;
+mod list;
 mod owned;
 mod view;
 
 pub use access::{AsView, AsViewMut, Operand, OperandMut};
 pub use array::At;
 pub use element::{Contractible, Element, IntoScalar};
+pub use list::operands;
 pub use owned::Tensor;
 pub use view::{View, ViewMut};

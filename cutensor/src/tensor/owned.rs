@@ -2,12 +2,13 @@
 
 use std::marker::PhantomData;
 
-use ndarray::{ArrayRef, Dimension};
+use ndarray::{Array1, ArrayD, ArrayRef, Axis, Dimension, IxDyn};
 
 use super::{AsView, At, Element, View, ViewMut};
+use crate::dispatch::transfer;
 use crate::memory::Buffer;
 use crate::operand::{RawTensor, check_reshape};
-use crate::{Device, Error, IntoModes, Result, TensorDescriptor};
+use crate::{Device, Error, IntoModes, Mode, Result, TensorDescriptor};
 
 /// A labelled, row-major tensor that owns its memory on a [`Device`].
 ///
@@ -28,6 +29,45 @@ impl<T: Element> Tensor<T> {
     pub fn set_modes(&mut self, modes: impl IntoModes) -> Result<()> {
         self.raw.descriptor = TensorDescriptor::row_major(modes, self.shape())?;
         Ok(())
+    }
+
+    /// Gives the mode `from` the label `to`.
+    ///
+    /// # Errors
+    ///
+    /// If there is no mode `from`, or there is a mode `to` already.
+    pub fn rename_mode(&mut self, from: impl Into<Mode>, to: impl Into<Mode>) -> Result<()> {
+        self.raw.descriptor.rename(from.into(), to.into())
+    }
+
+    /// The elements in row-major order. On the CPU the vector takes over the tensor's memory.
+    ///
+    /// A tensor from [`Device::from_vec`] gives its vector back untouched. Any other starts on a cache
+    /// line, so its elements may move down within the allocation, which
+    /// [`into_ndarray`](Self::into_ndarray) avoids.
+    ///
+    /// # Errors
+    ///
+    /// On a GPU, as for [`to_vec`](AsView::to_vec).
+    pub fn into_vec(self) -> Result<Vec<T>> {
+        let len = self.descriptor().len();
+        let (mut elements, start) = self.raw.into_vec(transfer::to_vec)?;
+        elements.truncate(start + len);
+        elements.drain(..start);
+        Ok(elements)
+    }
+
+    /// An array of the same shape. On the CPU it takes over the tensor's memory, and nothing moves.
+    ///
+    /// # Errors
+    ///
+    /// On a GPU, as for [`to_vec`](AsView::to_vec).
+    pub fn into_ndarray(self) -> Result<ArrayD<T>> {
+        let (shape, len) = (IxDyn(self.shape()), self.descriptor().len());
+        let (elements, start) = self.raw.into_vec(transfer::to_vec)?;
+        let flat = Array1::from_vec(elements).slice_axis_move(Axis(0), (start..start + len).into());
+        flat.into_shape_with_order(shape)
+            .map_err(|error| Error::Layout { detail: error.to_string() })
     }
 
     /// Regroups the elements, which stay where they are.
@@ -86,7 +126,7 @@ impl Device {
         shape: impl AsRef<[usize]>,
     ) -> Result<Tensor<T>> {
         let descriptor = TensorDescriptor::row_major(modes, shape)?;
-        RawTensor::new(self, T::TYPE, &descriptor, Device::allocate_zeroed).map(Tensor::new)
+        RawTensor::zeros(self, T::TYPE, &descriptor).map(Tensor::new)
     }
 
     /// A tensor of the row-major `data`. On the CPU the vector's memory is kept, not copied.

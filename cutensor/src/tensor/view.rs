@@ -168,6 +168,24 @@ macro_rules! view_methods {
                 self
             }
 
+            /// Gives the mode `from` the label `to`.
+            ///
+            /// # Errors
+            ///
+            /// If there is no mode `from`, or there is a mode `to` already.
+            pub fn rename(mut self, from: impl Into<Mode>, to: impl Into<Mode>) -> Result<Self> {
+                self.raw.descriptor.rename(from.into(), to.into()).map(|()| self)
+            }
+
+            /// Keeps the elements at which `mode` and `other` have the same index, and drops `other`.
+            ///
+            /// # Errors
+            ///
+            /// If either mode is missing, or their extents differ.
+            pub fn diagonal(self, mode: impl Into<Mode>, other: impl Into<Mode>) -> Result<Self> {
+                self.raw.diagonal(mode.into(), other.into()).map(Self::new)
+            }
+
             /// Keeps the indices of `mode` that are in `range`.
             pub fn slice(self, mode: impl Into<Mode>, range: impl RangeBounds<usize>) -> Result<Self> {
                 let bounds = (range.start_bound().cloned(), range.end_bound().cloned());

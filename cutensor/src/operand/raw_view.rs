@@ -1,74 +1,12 @@
-//! Tensors and views with their element type erased, so that their logic is compiled once.
+//! A view with its element type erased, so that its logic is compiled once.
 
 use std::ops::Bound;
 
-use super::{Slot, SlotMut, safety};
+use super::{Slot, safety};
 use crate::layout::Strides;
-use crate::memory::Buffer;
 use crate::problem::ElementType;
 use crate::runtime::Place;
-use crate::{Device, Error, Mode, Result, TensorDescriptor};
-
-/// A row-major tensor that owns its buffer.
-#[derive(Debug)]
-pub(crate) struct RawTensor {
-    pub descriptor: TensorDescriptor,
-    pub element: ElementType,
-    buffer: Buffer,
-    device: Device,
-}
-
-impl RawTensor {
-    /// A tensor with the modes and extents of `like`, in the buffer that `allocate` makes of a size.
-    pub fn new(
-        device: &Device,
-        element: ElementType,
-        like: &TensorDescriptor,
-        allocate: impl FnOnce(&Device, usize) -> Result<Buffer>,
-    ) -> Result<Self> {
-        let descriptor = like.packed()?;
-        descriptor.reach(element.size())?;
-        let buffer = allocate(device, descriptor.len() * element.size())?;
-        Ok(Self { descriptor, element, buffer, device: device.clone() })
-    }
-
-    /// A tensor that must be overwritten before it is read.
-    pub fn for_output(
-        device: &Device,
-        element: ElementType,
-        like: &TensorDescriptor,
-    ) -> Result<Self> {
-        Self::new(device, element, like, Device::allocate)
-    }
-
-    pub fn slot(&self) -> Slot<'_> {
-        let place = Place::start_of(&self.buffer, &self.device);
-        Slot { descriptor: &self.descriptor, element: self.element, conjugate: false, place }
-    }
-
-    pub fn slot_mut(&mut self) -> SlotMut<'_> {
-        SlotMut(self.slot())
-    }
-
-    /// Its memory if that is on the host, and otherwise nothing.
-    pub fn host_bytes(&mut self) -> &mut [u8] {
-        if self.device.is_gpu() {
-            return &mut [];
-        }
-        let len = self.descriptor.len() * self.element.size();
-        // SAFETY: host buffers are initialised, and this one of `len` bytes is borrowed exclusively.
-        unsafe { std::slice::from_raw_parts_mut(self.buffer.address().host(), len) }
-    }
-
-    /// The place and the number of the elements from `offset` on.
-    pub(crate) fn tail(&self, offset: usize) -> Result<(Place<'_>, usize)> {
-        let len = self.descriptor.len();
-        let left = len.checked_sub(offset).ok_or_else(|| Error::Layout {
-            detail: format!("offset {offset} is outside its buffer of {len} elements"),
-        })?;
-        Ok((self.slot().place.offset((offset * self.element.size()) as isize), left))
-    }
-}
+use crate::{Error, Mode, Result, TensorDescriptor};
 
 /// A [`Slot`] that owns its descriptor, and keeps the same promise.
 #[derive(Clone, Debug)]
@@ -120,6 +58,11 @@ impl<'a> RawView<'a> {
         })
     }
 
+    /// Keeps the first `count` indices of `mode`.
+    pub(crate) fn take(self, mode: Mode, count: usize) -> Result<Self> {
+        self.slice(mode, (Bound::Unbounded, Bound::Excluded(count)))
+    }
+
     pub(crate) fn step(self, mode: Mode, step: usize) -> Result<Self> {
         self.select(mode, |extent, stride| match step {
             0 => Err("cannot be stepped by 0".to_owned()),
@@ -149,8 +92,49 @@ impl<'a> RawView<'a> {
     }
 
     pub(crate) fn split_at(self, mode: Mode, index: usize) -> Result<(Self, Self)> {
-        let before = self.clone().slice(mode, (Bound::Unbounded, Bound::Excluded(index)))?;
+        let before = self.clone().take(mode, index)?;
         Ok((before, self.slice(mode, (Bound::Included(index), Bound::Unbounded))?))
+    }
+
+    /// Makes one axis of all that are labelled `kept` or `dropped`, in the place of `kept`.
+    pub(crate) fn diagonal(mut self, kept: Mode, dropped: Mode) -> Result<Self> {
+        let layout = &self.descriptor;
+        let first = layout.axis_of(kept)?;
+        layout.axis_of(dropped)?;
+        let (mut others, mut position, mut sum) = (Vec::new(), 0, 0_isize);
+        for (axis, (mode, extent, stride)) in layout.axes().enumerate() {
+            if mode != kept && mode != dropped {
+                position += usize::from(axis < first);
+                others.push((mode, extent, stride));
+            } else if extent == layout.extents[first] {
+                // Only the strides of an axis of extent 0 or 1 can wrap, and those are never used.
+                sum = sum.wrapping_add(stride);
+            } else {
+                let (name, wanted) = (layout.name(), layout.extents[first]);
+                let detail = format!(
+                    "has extent {extent} in {name}, so it has no diagonal with {kept}, of {wanted}"
+                );
+                return Err(Error::Mode { mode, detail });
+            }
+        }
+        others.insert(position, (kept, layout.extents[first], sum));
+        let (modes, extents, strides) = others.into_iter().collect();
+        self.descriptor = TensorDescriptor { modes, extents, strides };
+        Ok(self)
+    }
+
+    /// The element at `index`, which goes by position, as a view of rank 0.
+    pub(crate) fn element_at(slot: Slot<'a>, index: &[usize]) -> Result<Self> {
+        let shape = slot.descriptor.extents();
+        if index.len() != shape.len() || index.iter().zip(shape).any(|(at, extent)| at >= extent) {
+            let name = slot.descriptor.name();
+            let detail = format!("{name} has the shape {shape:?}, so no element {index:?}");
+            return Err(Error::Layout { detail });
+        }
+        let steps = index.iter().zip(slot.descriptor.strides());
+        let offset: isize = steps.map(|(&at, stride)| at as isize * stride).sum();
+        let place = slot.place.offset(offset * slot.element.size() as isize);
+        Ok(Self::of(Slot { place, ..slot }, TensorDescriptor::row_major("", [])?))
     }
 
     /// The result overlaps itself, so it is for reading only.
@@ -185,10 +169,7 @@ impl<'a> RawView<'a> {
         choose: impl Fn(usize, isize) -> Result<(usize, usize, isize), String>,
     ) -> Result<Self> {
         let descriptor = &mut self.descriptor;
-        descriptor.check_labels(|| descriptor.name())?;
-        if !descriptor.modes.contains(&mode) {
-            return Err(Error::Mode { mode, detail: format!("is not in {}", descriptor.name()) });
-        }
+        descriptor.axis_of(mode)?;
         let mut offset = 0;
         for axis in (0..descriptor.rank()).filter(|&axis| descriptor.modes[axis] == mode) {
             let old_stride = descriptor.strides[axis];
