@@ -22,7 +22,7 @@ const REFUSALS: [(&str, &str, &str); 5] = [
     ("CUDNN_DOUBLE_VERSION", "8801", "it is cuDNN 8.8.1, and only 8.9 and 9.x are supported"),
     ("CUDNN_DOUBLE_CUDA", "99000", "it was built for CUDA 99.0, but the driver only supports"),
     ("CUDNN_DOUBLE_CUDA", "9000", "but needs libcublasLt.so.9, which was not found"),
-    ("CUDNN_DOUBLE_MAX_DEVICE", "800", "to sm_80"),
+    ("CUDNN_DOUBLE_MAX_DEVICE", "750", "to sm_75"),
     ("CUDNN_DOUBLE_REFUSES_GPU", "1", "cudnnCreate returned CUDNN_STATUS_NOT_SUPPORTED"),
 ];
 
@@ -34,6 +34,18 @@ fn main() -> Result<ExitCode> {
         trial("missing".to_owned(), || falls_back(child().env(FILE, "/no/cudnn"), "not found")),
         trial("real::incomplete".to_owned(), || {
             falls_back(child().env(ROOT, cudnn::root()?), "which was not found")
+        }),
+        trial("an_unusable_copy_hides_no_other".to_owned(), an_unusable_copy_hides_no_other),
+        trial("later_part_missing".to_owned(), || {
+            let mut command = child();
+            command.env(ROOT, DOUBLES[1].build()?).env("CUDNN_DOUBLE_VERSION", "92900");
+            falls_back(&mut command, "but needs libcudnn_engines_tensor_ir.so.9")
+        }),
+        trial("code_serves_its_major_version".to_owned(), || {
+            let plan =
+                run(child().env(ROOT, DOUBLES[1].build()?).env("CUDNN_DOUBLE_MAX_DEVICE", "800"))?;
+            ensure!(plan.starts_with("cuDNN"), plan);
+            Ok(())
         }),
         trial("real::front_alone".to_owned(), the_real_front_alone),
     ];
@@ -117,6 +129,49 @@ fn each_part_missing(double: Double) -> Result<()> {
         let reason = format!("but needs {missing}, which was not found");
         falls_back(child().env(ROOT, copy.path()).env("PYTHONPATH", &site), &reason)
     })
+}
+
+/// The real parts never unload, and find their base by its name. The first copy here is built for a
+/// CUDA that no driver has, and the second fails unless its parts meet their own base.
+fn an_unusable_copy_hides_no_other() -> Result<()> {
+    let (site, folder) = (DOUBLES[1].build()?, tempfile::tempdir()?);
+    let sites = ["newer", "usable"].map(|name| folder.path().join(name));
+    for (own, cuda) in sites.iter().zip([99_000, 12_020]) {
+        let lib = own.join("nvidia/cudnn/lib");
+        std::fs::create_dir_all(&lib)?;
+        let compile = |part: &str, code: String, flags: &[&str]| {
+            let (name, source) = (format!("libcudnn_{part}.so.9"), folder.path().join("part.c"));
+            std::fs::write(&source, code)?;
+            let mut cc = Command::new("cc");
+            cc.current_dir(&lib).args([
+                "-shared",
+                "-fPIC",
+                "-o",
+                &name,
+                &format!("-Wl,-z,nodelete,-soname,{name}"),
+            ]);
+            run(cc.arg(source).args(flags))
+        };
+        let base = format!(
+            "long cudnnGetVersion() {{ return 92700; }} long cudnnGetCudartVersion() {{ return {cuda}; }} \
+             int only_in_{cuda};"
+        );
+        compile("graph", base, &[])?;
+        compile(
+            "ops",
+            format!("extern int only_in_{cuda}; int *used = &only_in_{cuda};"),
+            &["libcudnn_graph.so.9"],
+        )?;
+        for entry in site.join("nvidia/cudnn/lib").read_dir()? {
+            let entry = entry?;
+            if !lib.join(entry.file_name()).exists() {
+                std::fs::copy(entry.path(), lib.join(entry.file_name()))?;
+            }
+        }
+    }
+    let plan = run(child().env("PYTHONPATH", std::env::join_paths(sites.iter().chain([&site]))?))?;
+    ensure!(plan.starts_with("cuDNN"), plan);
+    Ok(())
 }
 
 /// Any call into this file, even for its version, would abort the process.

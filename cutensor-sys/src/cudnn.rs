@@ -1,7 +1,9 @@
 //! Finds and loads NVIDIA cuDNN 8.9 or 9, with raw bindings to its convolutions.
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, c_uint};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 pub use crate::generated::cudnn::*;
 use crate::loader::SharedLibrary;
@@ -86,6 +88,9 @@ const GENERATIONS: [Generation; 2] = [
     },
 ];
 
+/// Further parts, each with the first version that is known to need it.
+const LATER_PARTS: [(Version, &str); 1] = [(Version::new(9, 29, 0), "cudnn_engines_tensor_ir")];
+
 /// A cuDNN library. Like a [cuTENSOR](crate::Library), it stays loaded until the process ends.
 #[derive(Clone, Debug)]
 pub struct Library {
@@ -100,6 +105,10 @@ impl Library {
     ///
     /// If `CUTENSOR_CUDNN_LIBRARY` names a file, or else `CUTENSOR_CUDNN_ROOT` a folder, nothing
     /// else is tried. Otherwise the search is [that for cuTENSOR](crate::Library::find).
+    ///
+    /// # Errors
+    ///
+    /// If there is none. The error lists each place that was tried, and what was wrong there.
     ///
     /// # Safety
     ///
@@ -121,10 +130,15 @@ impl Library {
             let is_of = |known: &&Generation| file.symbol::<*const ()>(known.marker).is_ok();
             let generation = GENERATIONS.iter().find(is_of);
             let generation = generation.ok_or(OpenError::MissingSymbol(GENERATIONS[1].marker))?;
-            let open_part = |stem| open_needed(&path.with_file_name(name(stem, generation.major)));
+            let part = |stem| path.with_file_name(name(stem, generation.major));
 
-            let mut needed = vec![open_part(generation.base)?];
-            let (version, cuda_version) = versions(&needed[0])?;
+            // A part never unloads, and those of a later copy would find it by name in place of
+            // their own. So none is loaded until this copy is known to be usable.
+            let mut needed = Vec::new();
+            let (version, cuda_version) = match versions_apart(&part(generation.base)) {
+                Some(versions) => versions,
+                None => versions(&open_needed(&part(generation.base))?)?,
+            };
             if version < Version::new(8, 9, 0) {
                 return Err(OpenError::UnsupportedCudnn(version));
             }
@@ -134,8 +148,16 @@ impl Library {
             for stem in generation.toolkit {
                 needed.push(open_needed(name(stem, cuda_version.major).as_ref())?);
             }
-            for stem in generation.parts {
-                needed.push(open_part(stem)?);
+            let later =
+                LATER_PARTS.iter().filter(|(since, _)| version >= *since).map(|(_, stem)| stem);
+            let stems = [&generation.base].into_iter().chain(generation.parts).chain(later);
+            let parts: Vec<_> = stems.map(|stem| part(stem)).collect();
+            // A bare name is the loader's to find.
+            if let Some(missing) = parts.iter().find(|part| part.is_absolute() && !part.is_file()) {
+                return Err(missing_dependency(missing));
+            }
+            for part in &parts {
+                needed.push(open_needed(part)?);
             }
             // The parts find each other by name, so those of a copy that was loaded earlier win.
             if versions(&file)? != (version, cuda_version) {
@@ -186,12 +208,29 @@ fn name(stem: &str, major: usize) -> String {
 /// As for [`SharedLibrary::open`].
 unsafe fn open_needed(path: &Path) -> Result<SharedLibrary, OpenError> {
     // SAFETY: the caller's promise is the same.
-    unsafe { SharedLibrary::open(path) }.map_err(|error| match (error, path.file_name()) {
-        (OpenError::NotFound, Some(name)) => {
-            OpenError::MissingDependency(name.display().to_string())
-        }
-        (error, _) => error,
+    unsafe { SharedLibrary::open(path) }.map_err(|error| match error {
+        OpenError::NotFound => missing_dependency(path),
+        error => error,
     })
+}
+
+fn missing_dependency(path: &Path) -> OpenError {
+    OpenError::MissingDependency(path.file_name().unwrap_or_default().display().to_string())
+}
+
+/// The [`versions`] of a part, read without letting any other library see it. Namespaces are few and
+/// this one is never given back, so each file is asked once.
+///
+/// # Safety
+///
+/// `path` names a part of cuDNN.
+unsafe fn versions_apart(path: &Path) -> Option<(Version, CudaVersion)> {
+    static KNOWN: Mutex<BTreeMap<PathBuf, Option<(Version, CudaVersion)>>> =
+        Mutex::new(BTreeMap::new());
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    // SAFETY: the caller vouches for the file.
+    let read = || unsafe { versions(&SharedLibrary::open_apart(path)?).ok() };
+    *known.entry(path.to_owned()).or_insert_with(read)
 }
 
 /// # Safety

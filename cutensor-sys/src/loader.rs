@@ -33,6 +33,35 @@ impl SharedLibrary {
         })
     }
 
+    /// As [`open`](Self::open), but in a namespace of its own, where no later library can find it by
+    /// its name. `None` if that fails, or if this system has no namespaces.
+    ///
+    /// # Safety
+    ///
+    /// As for [`open`](Self::open).
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    pub(crate) unsafe fn open_apart(path: &Path) -> Option<Self> {
+        use std::ffi::{CString, c_char, c_int, c_long, c_void};
+
+        use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+
+        const LM_ID_NEWLM: c_long = -1;
+        unsafe extern "C" {
+            fn dlmopen(namespace: c_long, file: *const c_char, mode: c_int) -> *mut c_void;
+        }
+        let file = CString::new(path.as_os_str().as_encoded_bytes()).ok()?;
+        // SAFETY: the caller vouches for the library, and the handle is like one from `dlopen`.
+        unsafe {
+            let handle = dlmopen(LM_ID_NEWLM, file.as_ptr(), RTLD_NOW | RTLD_LOCAL);
+            (!handle.is_null()).then(|| Self(Library::from_raw(handle).into()))
+        }
+    }
+
+    #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+    pub(crate) unsafe fn open_apart(_: &Path) -> Option<Self> {
+        None
+    }
+
     /// The address of a symbol.
     ///
     /// # Safety

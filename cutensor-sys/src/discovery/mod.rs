@@ -102,7 +102,8 @@ unsafe fn open_with_dependencies<L>(
     loop {
         // SAFETY: the caller vouches for the file.
         let name = match unsafe { open(path, driver) } {
-            Err(OpenError::MissingDependency(name)) => name,
+            // A part of another copy would do no good, and would never unload.
+            Err(OpenError::MissingDependency(name)) if !name.contains("cudnn") => name,
             result => return result,
         };
         let next = places
