@@ -4,6 +4,7 @@ mod arguments;
 mod commands;
 mod network_file;
 mod number;
+mod timing;
 
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;

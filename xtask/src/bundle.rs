@@ -13,8 +13,12 @@ use crate::{cargo, setup, sim};
 const MAX_BYTES: u64 = 25 << 20;
 
 /// The kind and the name of each target that the script runs.
-const PROGRAMS: [[&str; 2]; 3] =
-    [["--test", "conformance"], ["--bench", "benchmarks"], ["--bin", "gpu-compare"]];
+const PROGRAMS: [[&str; 2]; 4] = [
+    ["--bin", "cutensor"],
+    ["--test", "conformance"],
+    ["--bench", "benchmarks"],
+    ["--bin", "gpu-compare"],
+];
 
 pub fn run() -> Result<()> {
     setup::run()?;
@@ -48,7 +52,7 @@ pub fn test() -> Result<()> {
         command
     };
     let toy = program("run")
-        .args(["--toy", "cutensor", "compare", "bench-overhead", "bench-einsum"])
+        .args(["--toy", "doctor", "cutensor", "compare", "bench-overhead", "bench-einsum"])
         .output()?;
     let results = fs::read_to_string(folder.join("results.txt"))?;
     ensure!(toy.status.success(), "the bundle failed:\n{results}");

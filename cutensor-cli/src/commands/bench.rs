@@ -1,7 +1,7 @@
 //! `cutensor bench`.
 
 use std::io::Write;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use cutensor::prelude::*;
@@ -9,6 +9,7 @@ use cutensor::{Complex64, Network};
 
 use crate::arguments::{Arithmetic, DeviceName, Extent, seconds, shapes};
 use crate::number::{Number, Type, reserve, with_type};
+use crate::timing::median_seconds;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -33,9 +34,6 @@ pub struct Options {
 
 /// The engines that contract, which are not all that a device has.
 const ENGINES: [Engine; 3] = [Engine::Cpu, Engine::Cutensor, Engine::Cutlass];
-
-/// A timed batch lasts at least this long, so that the wait for a GPU is a small part of it.
-const SHORTEST_BATCH: Duration = Duration::from_millis(10);
 
 pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     with_type!(options.element, compare(options, out))
@@ -106,22 +104,8 @@ fn measure<T: Number>(
     let operands = copies.collect::<Result<Vec<_>, _>>()?;
     let plan = network.plan(device)?;
     let mut result = plan.run(&operands)?;
-    device.synchronize()?;
-
-    let (begin, mut batch, mut samples) = (Instant::now(), 1_u32, Vec::new());
-    while samples.is_empty() || begin.elapsed() < options.seconds {
-        let start = Instant::now();
-        for _ in 0..batch {
-            result = plan.run(&operands)?;
-        }
-        device.synchronize()?;
-        match start.elapsed() {
-            time if time < SHORTEST_BATCH => batch *= 2,
-            time => samples.push(time.as_secs_f64() / f64::from(batch)),
-        }
-    }
-    samples.sort_by(f64::total_cmp);
-    Ok((samples[samples.len() / 2], result.to_vec()?))
+    let run = || plan.run(&operands).map(|next| result = next);
+    Ok((median_seconds(device, options.seconds, run)?, result.to_vec()?))
 }
 
 /// The norm of the difference, over the norm of `first`.

@@ -57,3 +57,31 @@ fn a_driver_too_old_for_the_kernels_is_explained_and_the_cpu_takes_over() {
     assert_mentions(&report, &["the driver supports CUDA 11.8", "update the driver"]);
     assert_eq!(old_driver("einsum ij->j f8.npy").exits(0).out, "[1, 3, -3]\n");
 }
+
+/// Each fault is planted in one kernel or kind of call, and the others are still examined.
+#[test]
+#[ignore = "needs the simulator, with cuTENSOR 1.7 and cuDNN"]
+fn the_thorough_check_finds_each_fault_and_goes_on() {
+    let crashing =
+        cutlass_kernels::catalogue().iter().find(|it| it.name.starts_with("gate_")).unwrap().name;
+    let mut doctor = cutensor("doctor --thorough --json");
+    doctor
+        .env("GPU_SIM_FAULT", format!("crash:{crashing}"))
+        .env("CUTENSOR_DOUBLE_FAULT", "zeros:trinary");
+    let printed = doctor.exits(1);
+    assert_mentions(&printed.err, &["[1/", crashing]);
+
+    let gpu = &printed.json()["thorough"]["gpus"][0];
+    assert_eq!(gpu["speed"], json!([]), "the simulator is never timed");
+    let trials = gpu["trials"].as_array().unwrap();
+    for engine in ["CUTLASS", "cuTENSOR", "cuDNN"] {
+        assert!(trials.iter().filter(|it| it["engine"] == engine).count() > 30, "{engine}");
+    }
+    for trial in trials {
+        let name = trial["name"].as_str().unwrap();
+        let is_planted = name.contains(crashing) || name.contains("on 3 inputs");
+        // A maximum and a minimum take such a call too.
+        let is_affected = name.contains("Max") || name.contains("Min");
+        assert!(is_affected || trial["passed"] == !is_planted, "{trial}");
+    }
+}

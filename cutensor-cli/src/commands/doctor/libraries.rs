@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use cutensor::Engine;
-use cutensor_sys::{Attempt, CudaVersion, FindError, Library, OpenError, Version, cudnn};
+use cutensor_sys::{Attempt, CudaVersion, FindError, Library, OpenError, Version, cudnn, cusolver};
 use serde_json::json;
 
 use super::Report;
@@ -14,13 +14,22 @@ type Search = Result<(Version, CudaVersion, PathBuf), FindError>;
 
 /// Returns the engines whose library was loaded.
 pub fn examine(machine: &Machine, report: &mut Report) -> Vec<Engine> {
-    // SAFETY: this loads the very files that the engines do.
-    let (cutensor, cudnn) = unsafe { (Library::find(), cudnn::Library::find()) };
-    let cutensor = cutensor.map(|it| (it.version(), it.cuda_version(), it.path().to_owned()));
-    let cudnn = cudnn.map(|it| (it.version(), it.cuda_version(), it.path().to_owned()));
-    let searches: [(_, _, _, Search); 2] = [
-        (Engine::Cutensor, "cuTENSOR", "cutensor", cutensor),
-        (Engine::Cudnn, "cuDNN", "nvidia-cudnn", cudnn),
+    macro_rules! search {
+        ($library:ty) => {
+            // SAFETY: this loads the very files that the engines do.
+            unsafe { <$library>::find() }
+                .map(|it| (it.version(), it.cuda_version(), it.path().to_owned()))
+        };
+    }
+    let cuda = machine.driver_cuda.map_or(12, |(major, _)| major);
+    // From CUDA 13 on, the wheels of the toolkit's own libraries have no suffix.
+    let solver =
+        if cuda < 13 { format!("nvidia-cusolver-cu{cuda}") } else { "nvidia-cusolver".into() };
+    let searches: [(_, _, _, Search); 3] = [
+        (Some(Engine::Cutensor), "cuTENSOR", format!("cutensor-cu{cuda}"), search!(Library)),
+        (Some(Engine::Cudnn), "cuDNN", format!("nvidia-cudnn-cu{cuda}"), search!(cudnn::Library)),
+        // The command has no decompositions to check it with.
+        (None, "cuSOLVER", solver, search!(cusolver::Library)),
     ];
 
     let mut loaded = Vec::new();
@@ -32,18 +41,22 @@ pub fn examine(machine: &Machine, report: &mut Report) -> Vec<Engine> {
                 report.line(name, format!("{version}, built for CUDA {cuda} ({path})"));
                 let facts = json!({ "version": version, "cuda_version": cuda, "path": path });
                 report.field(&name.to_lowercase(), facts);
-                loaded.push(engine);
+                loaded.extend(engine);
             }
-            Err(error) => missing(name, wheel, &error, machine, report),
+            Err(error) => {
+                let install =
+                    format!("install {name} for CUDA {cuda}, as with `pip install {wheel}`");
+                missing(name, &install, &error, machine, report);
+            }
         }
     }
     loaded
 }
 
-/// `wheel` is the stem of the name of the library's wheel.
+/// `install` says how to get the library.
 fn missing(
     name: &'static str,
-    wheel: &str,
+    install: &str,
     FindError { setting, attempts, .. }: &FindError,
     machine: &Machine,
     report: &mut Report,
@@ -54,8 +67,6 @@ fn missing(
         json!({ "version": null, "tried": tried.collect::<Vec<_>>() }),
     );
 
-    let cuda = machine.driver_cuda.map_or(12, |(major, _)| major);
-    let install = format!("install {name} for CUDA {cuda}, as with `pip install {wheel}-cu{cuda}`");
     let was_expected =
         |attempt: &&Attempt| setting.is_some() || attempt.error != OpenError::NotFound;
     let failures: Vec<_> = attempts.iter().filter(was_expected).collect();
@@ -70,7 +81,7 @@ fn missing(
             }
             (OpenError::DriverTooOld { .. }, _) => format!("update the driver, or {install}"),
             (_, Some(setting)) => format!("correct {setting}, or unset it"),
-            (_, None) => install.clone(),
+            (_, None) => install.to_owned(),
         };
         let origin = setting.map_or(String::new(), |setting| format!(" (from {setting})"));
         let cause = format!("{name} at {}{origin}: {error}", path.display());

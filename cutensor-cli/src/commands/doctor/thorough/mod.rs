@@ -1,0 +1,150 @@
+//! `cutensor doctor --thorough`: every kernel and kind of library call against the CPU, and then
+//! their speed.
+
+mod speed;
+pub mod worker;
+
+use std::collections::BTreeMap;
+use std::env;
+use std::io::{self, BufRead, BufReader, IsTerminal};
+use std::process::{Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use serde::Serialize;
+use serde_json::json;
+
+use self::speed::Timing;
+use self::worker::{Event, Trial};
+use super::Report;
+use super::hardware::Machine;
+
+/// A worker that is silent for so long is taken to hang. Compiling PTX can take a minute.
+const PATIENCE: Duration = Duration::from_secs(180);
+
+const FIX: &str = "send us the output of `cutensor doctor --thorough --json`. Code with a wrong \
+                   answer is set aside, but code that stops the GPU is not: pin another engine";
+
+/// What was found on one GPU.
+#[derive(Default, Serialize)]
+struct Examination {
+    trials: Vec<Verdict>,
+    /// Empty on a simulated GPU, whose times mean nothing.
+    speed: Vec<Timing>,
+}
+
+#[derive(Serialize)]
+struct Verdict {
+    #[serde(flatten)]
+    trial: Trial,
+    passed: bool,
+    fault: Option<String>,
+}
+
+pub fn examine(machine: &Machine, report: &mut Report) {
+    let mut gpus = Vec::new();
+    for gpu in &machine.gpus {
+        let (device, mut examination) = (format!("cuda:{}", gpu.ordinal), Examination::default());
+        if let Err(error) = examination.complete(gpu.ordinal) {
+            report.problem(format!("the thorough check of {device} broke off: {error:#}"), FIX);
+        }
+        examination.describe(&device, report);
+        gpus.push(json!({ "ordinal": gpu.ordinal, "trials": examination.trials, "speed": examination.speed }));
+    }
+    if gpus.is_empty() {
+        report.line("thorough", "there is no GPU to examine");
+    }
+    report.field("thorough", json!({ "format": 1, "gpus": gpus }));
+}
+
+impl Examination {
+    /// A kernel that faults takes its process's GPU with it, so workers hold the trials, and each
+    /// goes on behind the trial that the last one was lost in.
+    fn complete(&mut self, ordinal: usize) -> Result<()> {
+        loop {
+            let mut running = None;
+            let outcome = supervise(ordinal, self.trials.len(), |event| match event {
+                Event::Starting { trial, of } => {
+                    show_progress(self.trials.len() + 1, of, &trial);
+                    running = Some(trial);
+                }
+                Event::Judged(fault) => {
+                    self.trials.extend(running.take().map(|it| Verdict::new(it, fault)))
+                }
+                Event::Timed(timing) => self.speed.push(timing),
+            });
+            if io::stderr().is_terminal() {
+                eprint!("\r\x1b[K");
+            }
+            match (outcome, running) {
+                (Err(loss), Some(trial)) => {
+                    self.trials.push(Verdict::new(trial, Some(format!("{loss:#}"))))
+                }
+                (outcome, _) => return outcome,
+            }
+        }
+    }
+
+    fn describe(&self, device: &str, report: &mut Report) {
+        let mut counts = BTreeMap::<_, [usize; 2]>::new();
+        for Verdict { trial: Trial { engine, name }, passed, fault } in &self.trials {
+            let [passes, all] = counts.entry(engine).or_default();
+            (*passes, *all) = (*passes + usize::from(*passed), *all + 1);
+            if let Some(fault) = fault {
+                report.problem(format!("{engine} on {device}: {name} failed, as {fault}"), FIX);
+            }
+        }
+        for (engine, [passes, all]) in counts {
+            report.line(
+                "thorough",
+                format!("{engine} on {device}: {passes} of {all} gave the CPU's result"),
+            );
+        }
+        speed::table(device, &self.speed).into_iter().for_each(|row| report.line("speed", row));
+    }
+}
+
+impl Verdict {
+    fn new(trial: Trial, fault: Option<String>) -> Self {
+        Self { trial, passed: fault.is_none(), fault }
+    }
+}
+
+fn show_progress(number: usize, of: usize, Trial { engine, name }: &Trial) {
+    let line = format!("[{number}/{of}] {engine}: {name}");
+    if io::stderr().is_terminal() { eprint!("\r\x1b[K{line}") } else { eprintln!("{line}") }
+}
+
+/// Runs a worker from the trial numbered `first` on, and hands on what it tells.
+fn supervise(ordinal: usize, first: usize, mut hear: impl FnMut(Event)) -> Result<()> {
+    let mut worker = Command::new(env::current_exe()?)
+        .args(["doctor", "--worker", &ordinal.to_string(), &first.to_string()])
+        .stdout(Stdio::piped())
+        .spawn()
+        .context("cannot start a worker")?;
+    let lines = BufReader::new(worker.stdout.take().context("the worker has no output")?).lines();
+    let (sender, receiver) = mpsc::channel();
+    thread::spawn(move || lines.map_while(Result::ok).try_for_each(|line| sender.send(line)));
+
+    let mut last_words = None;
+    loop {
+        // A library may print lines of its own.
+        match receiver.recv_timeout(PATIENCE).map(|line| serde_json::from_str(&line)) {
+            Ok(Ok(Ok(event))) => hear(event),
+            Ok(Ok(Err(error))) => last_words = Some::<String>(error),
+            Ok(Err(_)) => {}
+            Err(RecvTimeoutError::Disconnected) => break,
+            Err(RecvTimeoutError::Timeout) => {
+                worker.kill()?;
+                last_words = Some(format!("it did not end within {PATIENCE:?}"));
+            }
+        }
+    }
+    match (worker.wait()?, last_words) {
+        (_, Some(error)) => bail!(error),
+        (status, _) if !status.success() => bail!("its process ended with {status}"),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,49 @@
+//! The process that holds the trials on one GPU. Each line that it prints is an event or an error.
+
+use std::io::Write;
+
+use anyhow::Result;
+use cutensor::{Device, diagnosis};
+use serde::{Deserialize, Serialize};
+
+use super::speed::{self, Timing};
+
+#[derive(Deserialize, Serialize)]
+pub enum Event {
+    Starting {
+        trial: Trial,
+        of: usize,
+    },
+    /// What went wrong in the trial that last started, if anything.
+    Judged(Option<String>),
+    Timed(Timing),
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Trial {
+    pub engine: String,
+    pub name: String,
+}
+
+/// Holds the trials from the one numbered `first` on. Only if it has held them all does it take
+/// times, as the kernels that stopped an earlier worker could be among the timed.
+pub fn run(ordinal: usize, first: usize, out: &mut dyn Write) -> Result<()> {
+    let mut tell = |line: Result<Event, String>| {
+        writeln!(out, "{}", serde_json::to_string(&line)?)?;
+        anyhow::Ok(out.flush()?)
+    };
+    let mut examine = || {
+        let device = Device::cuda(ordinal)?;
+        let trials = diagnosis::trials(&device)?;
+        for &(engine, ref name) in trials.iter().skip(first) {
+            let trial = Trial { engine: engine.to_string(), name: name.clone() };
+            tell(Ok(Event::Starting { trial, of: trials.len() }))?;
+            tell(Ok(Event::Judged(diagnosis::hold_trial(&device, engine, name)?)))?;
+        }
+        if first > 0 || device.to_string().contains("simulated") {
+            return Ok(());
+        }
+        speed::measure(&device, 1, &mut |timing| tell(Ok(Event::Timed(timing))))
+    };
+    examine().or_else(|error: anyhow::Error| tell(Err(format!("{error:#}"))))
+}
