@@ -15,6 +15,8 @@ mod mpi;
 mod package;
 #[cfg(unix)]
 mod portability;
+#[cfg(unix)]
+mod released;
 mod setup;
 #[cfg(unix)]
 mod sim;

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 use cutensor_double::{Double, cudnn};
 
-use crate::{bundle, cargo, cutensor, doubles, mpi, package, portability, sim};
+use crate::{bundle, cargo, cutensor, doubles, mpi, package, portability, released, sim};
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Stage {
@@ -24,6 +24,8 @@ pub enum Stage {
     Cudnn,
     /// Every example, on the best device and on the simulator
     Examples,
+    /// The examples and samples of each release, against today's library
+    Released,
     /// A part of the GPU bundle, on the simulator
     Bundle,
     /// The `cutensor` command on the simulator
@@ -59,6 +61,7 @@ pub fn run(stages: &[Stage]) -> Result<()> {
             Stage::Doubles => doubles::test(),
             Stage::Cudnn => doubles::test_cudnn(),
             Stage::Examples => examples(),
+            Stage::Released => released::test(),
             Stage::Bundle => bundle::test(),
             Stage::Command => command(),
             Stage::Mpi => mpi::test(),
@@ -121,7 +124,14 @@ fn examples() -> Result<()> {
 fn command() -> Result<()> {
     let gpu = doubles::environment(Double { version: [1, 7, 0] }, &sim::Options::new("sm_86"))?;
     let [.., cudnn] = cudnn::DOUBLES;
-    let mut tests = cargo::test("command");
+    let mut tests = cargo::command([
+        "test",
+        "--workspace",
+        "--test=command",
+        "--bin=cutensor",
+        "--",
+        "--quiet",
+    ]);
     cargo::run(tests.arg("--ignored").envs(gpu).env("CUTENSOR_CUDNN_ROOT", cudnn.build()?))
 }
 
