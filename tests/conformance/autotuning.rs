@@ -1,8 +1,10 @@
 //! Choosing a kernel by timing. Which one wins is not tested, only that the choice is sound.
 
+use std::fs;
+
 use cutensor::prelude::*;
-use cutensor::{Complex32, f16};
-use cutensor_tests::{Number, Outcome, Suite, Target, c64};
+use cutensor::{Complex32, cache, f16};
+use cutensor_tests::{Number, Outcome, Suite, Target, assert_refused, c64};
 use gpu_sim_control::Simulator;
 use ndarray::Array2;
 
@@ -12,6 +14,13 @@ pub fn register(suite: &mut Suite) {
     suite.everywhere("autotuning::other_operations", other_operations);
     suite.on(Target::GPUS, "autotuning::operands_larger_than_the_sample", large_operands);
     suite.on_simulator(Target::GPUS, "autotuning::the_winner_is_cached", the_winner_is_cached);
+    suite.on_if(
+        Target::GPUS,
+        |_| true,
+        "autotuning::results_are_saved_and_loaded",
+        saved_and_loaded,
+    );
+    suite.on(&[Target::Cpu], "autotuning::bad_files", bad_files);
 }
 
 /// With a reversed operand at an odd address, which the scratch operands have to mimic.
@@ -63,5 +72,69 @@ fn the_winner_is_cached(device: &Device, simulator: Simulator) -> Outcome {
     assert!(waits()? > 0);
     assert_eq!(waits()?, 0);
     assert_eq!(dot.to_scalar()?, 256.0);
+    Ok(())
+}
+
+/// Results belong to the process, so these are of shapes that no other test has.
+fn saved_and_loaded(target: Target) -> Outcome {
+    let is_timed = |length: usize| -> cutensor::Result<bool> {
+        let device = target.open()?;
+        let (x, mut dot) =
+            (device.from_vec("i", [length], vec![1.0_f32; length])?, device.zeros("", [])?);
+        let plan = Contraction::new(&x, &x).autotune(true).plan(&dot)?;
+        plan.run(&x, &x, &mut dot)?;
+        assert_eq!(dot.to_scalar()?, length as f32);
+        Ok(!plan.reason().contains("timed earlier"))
+    };
+    assert!(is_timed(7001)? && !is_timed(7001)?);
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("tunings");
+    cache::save_tunings(&path)?;
+    let saved = fs::read_to_string(&path)?;
+
+    // As if another process had tuned for other lengths, and on other installations.
+    let load = |length: usize, field: Option<usize>| -> Outcome {
+        let change = |line: &str| {
+            let mut fields: Vec<_> =
+                line.split('\t').map(|it| it.replace("7001", &length.to_string())).collect();
+            field
+                .into_iter()
+                .filter(|_| line.contains("7001"))
+                .for_each(|field| fields[field].push('0'));
+            fields.join("\t") + "\r\n"
+        };
+        fs::write(&path, saved.lines().map(change).collect::<String>())?;
+        Ok(cache::load_tunings(&path)?)
+    };
+    load(7003, None)?;
+    assert!(!is_timed(7003)?);
+    for (length, field) in [(7005, 0), (7007, 1), (7009, 2), (7011, 4)] {
+        load(length, Some(field))?;
+        assert!(is_timed(length)?, "a result that is stale in field {field} was used");
+    }
+    Ok(())
+}
+
+fn bad_files(_: &Device) -> Outcome {
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("tunings");
+    assert_refused(cache::load_tunings(&path), "tunings: ");
+    let header = "cutensor tunings, format 1\n";
+    for (text, cause) in [
+        (String::new(), "not a file of tunings"),
+        ("cutensor tunings, format 2\n".to_owned(), "of format 2, and this version reads 1"),
+        (header.to_owned(), "its last line does not count"),
+        (format!("{header}a\tb\tc\td\te\nend, after 2 results\n"), "its last line does not count"),
+        (format!("{header}a\tb\nend, after 1 results\n"), "line 2 does not have 5 fields"),
+    ] {
+        fs::write(&path, text)?;
+        assert_refused(cache::load_tunings(&path), cause);
+    }
+
+    // A folder in the place of the partial file makes the write fail.
+    let before = fs::read(&path)?;
+    fs::create_dir(path.with_extension(format!("{}.partial", std::process::id())))?;
+    assert_refused(cache::save_tunings(&path), "tunings: ");
+    assert_eq!(fs::read(&path)?, before);
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use cutensor::prelude::*;
 use cutensor::{Complex32, Error, MAX_RANK};
-use cutensor_tests::{Outcome, Suite, Target, assert_refused};
+use cutensor_tests::{Outcome, Suite, Target, assert_refused, fail_each_allocation};
 use gpu_sim_control::Simulator;
 use ndarray::{Array2, ArrayD};
 
@@ -218,21 +218,10 @@ fn two_gpus(target: Target) -> Outcome {
 
 /// A long sum may want a workspace, and a complex alpha wants a copy of the real operand.
 fn each_allocation_failing(device: &Device, simulator: Simulator) -> Outcome {
-    let (seven, i) = (Complex32::from(7.0), Complex32::i());
-    let real = sevens(device, "k", &[4096])?;
-    let complex = device.from_vec("jk", [2, 4096], vec![i; 2 * 4096])?;
-    let mut output = device.from_vec("j", [2], vec![seven; 2])?;
-    for allowed in 0.. {
-        let product = Contraction::new(&real, &complex).alpha(i);
-        let Err(error) = simulator.failing_allocations(allowed, || product.write_to(&mut output))
-        else {
-            assert!(allowed > 0, "nothing was allocated, so nothing was tested");
-            break;
-        };
-        assert!(matches!(error, Error::OutOfMemory { .. }), "{error}");
-        assert_eq!(output.to_vec()?, [seven; 2]);
-    }
-    assert_eq!(output.to_vec()?, [seven * -4096.0; 2]);
+    let failures = fail_each_allocation(device, &|granted, call| {
+        simulator.failing_allocations(granted, call)
+    })?;
+    assert!(failures >= 4, "only {failures} allocations were made to fail");
     Ok(())
 }
 

@@ -9,6 +9,7 @@ use gpu_sim_control::Simulator;
 pub fn register(suite: &mut Suite) {
     suite.on(Target::GPUS, "graphs::replays_see_new_inputs", replays_see_new_inputs);
     suite.on(Target::GPUS, "graphs::operands_may_be_dropped", operands_may_be_dropped);
+    suite.on(Target::GPUS, "graphs::new_tensors_start_afresh", new_tensors_start_afresh);
     suite.on(Target::GPUS, "graphs::other_threads_go_on", other_threads_go_on);
     suite.on(Target::GPUS, "graphs::networks_replay_afresh", networks_replay_afresh);
     suite.on(Target::GPUS, "graphs::a_callers_own_capture", a_callers_own_capture);
@@ -37,6 +38,34 @@ fn replays_see_new_inputs(device: &Device) -> Outcome {
     assert_eq!(total.to_scalar()?, 70.0);
 
     device.capture(|| Ok(()))?.replay()?;
+    Ok(())
+}
+
+/// What is made inside and written has its first value in each replay, as it would in each call.
+/// What is only read may be changed in between.
+fn new_tensors_start_afresh(device: &Device) -> Outcome {
+    let x = device.from_vec("i", [2], vec![3.0, 4.0])?;
+    let (mut sum, mut scaled, mut kept) = (device.zeros("", [])?, device.zeros("i", [2])?, None);
+    let mut graph = device.capture(|| {
+        let mut dot = device.zeros("", [])?;
+        Contraction::new(&x, &x).add_to(&mut dot)?;
+        sum.copy_from(&dot)?;
+
+        let (mut y, factor) =
+            (device.from_vec("i", [2], vec![1.0, 2.0])?, device.from_vec("", [], vec![2.0])?);
+        Elementwise::new(Term::output())
+            .then(Binary::Mul, &factor)
+            .write_to(&mut y.view_mut().slice('i', 1..)?)?;
+        kept = Some(factor);
+        scaled.copy_from(&y)
+    })?;
+    for _ in 0..3 {
+        graph.replay()?;
+        assert_eq!((sum.to_scalar()?, scaled.to_vec()?), (25.0, vec![1.0, 4.0]));
+    }
+    kept.ok_or("the closure ran")?.fill(5.0)?;
+    graph.replay()?;
+    assert_eq!(scaled.to_vec()?, [1.0, 10.0]);
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! Reductions against the reference.
 
 use cutensor::prelude::*;
-use cutensor::{Complex64, f16};
+use cutensor::{Complex64, bf16, f16};
 use cutensor_tests::{
     Addend, Layout, Number, Outcome, Sample, Suite, assert_close, c64, for_each_type,
     random_extents, reference, shuffled,
@@ -19,6 +19,9 @@ pub fn register(suite: &mut Suite) {
         });
     }
     suite.everywhere("reduction::starting_values_do_not_leak", starting_values_do_not_leak);
+    for (name, test) in for_each_type!(extremes as fn(&Device) -> Outcome: f16, bf16, f32, f64) {
+        suite.everywhere(&format!("reduction::extremes::{name}"), test);
+    }
     suite.everywhere("reduction::no_elements", no_elements);
     suite.everywhere("reduction::nan_propagates", nan_propagates);
     suite.everywhere("reduction::long_sums_stay_accurate", long_sums_stay_accurate);
@@ -82,6 +85,33 @@ pub fn starting_values_do_not_leak(device: &Device) -> Outcome {
         assert_eq!(reduce_all(&zeros, Reduce::Sum, Unary::Exp)?, len as f32);
         let lowest = device.from_vec("i", [len], vec![f32::NEG_INFINITY; len])?;
         assert_eq!(reduce_all(&lowest, Reduce::Max, Unary::Identity)?, f32::NEG_INFINITY);
+    }
+    Ok(())
+}
+
+/// Infinities are told from the last finite numbers, whatever a fold starts from.
+pub fn extremes<T: Number>(device: &Device) -> Outcome {
+    let number = |value: f64| T::narrow(c64(value, 0.0));
+    let finite = [f16::MAX.to_f64(), bf16::MAX.to_f64(), f32::MAX.into(), f64::MAX];
+    let greatest = finite.into_iter().rfind(|&value| T::round(c64(value, 0.0)).re.is_finite());
+    let (last, infinity) = (greatest.ok_or("every type holds the first")?, f64::INFINITY);
+    let rows = [[infinity, infinity], [infinity, last], [-infinity, infinity], [0.5, infinity]];
+    let least = [infinity, last, -infinity, 0.5];
+    for (operator, unary, sign) in [
+        (Reduce::Min, Unary::Identity, 1.0),
+        (Reduce::Max, Unary::Neg, 1.0),
+        (Reduce::Max, Unary::Identity, -1.0),
+        (Reduce::Min, Unary::Neg, -1.0),
+    ] {
+        let values = rows.as_flattened().iter().map(|value| number(sign * value)).collect();
+        let (a, mut d) = (device.from_vec("ij", [4, 2], values)?, device.zeros("i", [4])?);
+        Reduction::new(&a, operator).unary(unary).write_to(&mut d)?;
+        let sign = if operator == Reduce::Min { 1.0 } else { -1.0 };
+        assert_eq!(
+            d.to_vec()?,
+            least.map(|value| number(sign * value)),
+            "{operator:?} of {unary:?}"
+        );
     }
     Ok(())
 }

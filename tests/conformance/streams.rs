@@ -3,6 +3,7 @@
 
 use cutensor::prelude::*;
 use cutensor_tests::{Outcome, Suite, Target};
+use gpu_sim_control::Simulator;
 
 pub fn register(suite: &mut Suite) {
     let mut add = |name, test: fn(&Device, &Device) -> Outcome| {
@@ -17,6 +18,11 @@ pub fn register(suite: &mut Suite) {
     add("streams::write_after_read", write_after_read);
     add("streams::free_after_read", free_after_read);
     add("streams::plan_from_a_closed_stream", plan_from_a_closed_stream);
+    suite.on_simulator(
+        Target::GPUS,
+        "streams::small_uploads_do_not_wait",
+        small_uploads_do_not_wait,
+    );
 }
 
 /// `[1, 4, 9]`, from work that is still queued.
@@ -62,5 +68,18 @@ fn plan_from_a_closed_stream(_: &Device, second: &Device) -> Outcome {
         plan.run(&ones, &ones, &mut dot)?;
     }
     assert_eq!(dot.to_scalar()?, 5000.0);
+    Ok(())
+}
+
+/// Later ones go round the pinned buffers several times, while the first are still queued.
+fn small_uploads_do_not_wait(device: &Device, simulator: Simulator) -> Outcome {
+    let upload = |value: usize, len| device.from_vec("i", [len], vec![value as f32; len]);
+    let (gates, observed) =
+        simulator.observe(|| (0..1000).map(|value| upload(value, 8)).collect::<Vec<_>>());
+    assert_eq!(observed.usage.synchronizations, 0);
+    let longer: Vec<_> = (1000..1030).map(|value| upload(value, 30_001)).collect();
+    for (value, tensor) in gates.into_iter().chain(longer).enumerate() {
+        assert!(tensor?.to_vec()?.iter().all(|&element| element == value as f32), "upload {value}");
+    }
     Ok(())
 }

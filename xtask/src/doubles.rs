@@ -36,10 +36,11 @@ pub fn environment(double: Double, options: &sim::Options) -> Result<Vec<(OsStri
     Ok(variables)
 }
 
-/// The engine's start-up, then the conformance suite as each version.
+/// The engine's start-up and the planted faults, then the conformance suite as each version.
 pub fn test() -> Result<()> {
     let card = sim::Options::for_conformance;
     cargo::run(cargo::test("cutensor-startup").envs(sim::environment(&card("sm_86"))?))?;
+    cargo::run(cargo::test("planted-faults").envs(sim::environment(&card("sm_86"))?))?;
 
     for (index, double) in DOUBLES.into_iter().enumerate() {
         // Only the newer versions have code for Hopper, and the precisions that need it.

@@ -5,6 +5,7 @@ use cutensor::{Complex32, Complex64, bf16, f16};
 use cutensor_tests::{Number, Outcome, Suite, assert_close, for_each_type};
 
 use super::{pinned, version};
+use crate::reduction::extremes;
 use crate::{contraction, elementwise, limits, permutation, reduction};
 
 type Property = fn(&Device, u64) -> Outcome;
@@ -55,6 +56,9 @@ pub fn register(suite: &mut Suite) {
     pinned(suite, "alone::nan_propagates", reduction::nan_propagates);
     pinned(suite, "alone::starting_values", reduction::starting_values_do_not_leak);
     pinned(suite, "alone::no_elements", reduction::no_elements);
+    for (name, test) in for_each_type!(extremes as fn(&Device) -> Outcome: f16, bf16, f32, f64) {
+        pinned(suite, &format!("alone::extremes::{name}"), test);
+    }
     pinned(suite, "alone::special_values", elementwise::special_values);
     pinned(suite, "alone::infinities_are_not_taken_for_nan", infinities_are_not_taken_for_nan);
     pinned(suite, "alone::every_real_operator", every_real_operator);

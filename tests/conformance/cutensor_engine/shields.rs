@@ -46,7 +46,6 @@ fn plain_problems_are_one_call<T: Number>(device: &Device) -> Outcome {
     let matrix = |labels| at::<T>(device, labels, &[3, 1]);
     let (ij, ji, ik, kj) = (matrix("ij"), matrix("ji"), matrix("ik"), matrix("kj"));
     let (scalar, i) = (at::<T>(device, "", &[]), at::<T>(device, "i", &[1]));
-    let (no_ik, no_kj) = (device.zeros::<T>("ik", [3, 0])?, device.zeros::<T>("kj", [0, 3])?);
     macro_rules! check {
         ($builder:expr, $output:expr, $call:literal) => {
             let plan = $builder.plan($output)?;
@@ -56,13 +55,13 @@ fn plain_problems_are_one_call<T: Number>(device: &Device) -> Outcome {
         };
     }
     check!(Contraction::new(&ik, &kj), &ij, "contraction");
-    check!(Contraction::new(&no_ik, &no_kj), &ij, "trinary");
+    check!(Contraction::new(&scalar, &ij), &ij, "binary");
     check!(Permutation::new(&ji), &ij, "permutation");
     check!(Permutation::new(&scalar), &ij, "permutation");
     check!(Elementwise::new(Term::output()).then(Binary::Sub, &i), &ij, "binary");
     check!(Elementwise::new(&ji).then(Binary::Mul, &i).then(Binary::Add, &ij), &ij, "trinary");
     check!(Reduction::new(&ij, Reduce::Sum), &i, "reduction");
-    check!(Reduction::new(&scalar, Reduce::Product), &scalar, "binary");
+    check!(Reduction::new(&scalar, Reduce::Product), &scalar, "permutation");
     Ok(())
 }
 

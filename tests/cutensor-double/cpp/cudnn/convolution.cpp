@@ -5,6 +5,7 @@
 
 #include "../model/arithmetic.h"
 #include "../model/gpu.h"
+#include "../model/planted.h"
 #include "../model/status.h"
 
 namespace model::cudnn {
@@ -57,6 +58,18 @@ void check_choices(const Convolution& convolution) {
             "the algorithm uses atomic additions or a transform");
 }
 
+// The real library answers these with wrong numbers. Here each is refused, so that a missing shield
+// cannot go unseen.
+void avoid_known_faults(const Convolution& convolution, bool is_tf32) {
+    const cudnnFilterStruct& w = convolution.w;
+    if (w.extents.size() != 5) return;
+    const size_t version = cudnnGetVersion();
+    const bool is_pointwise = w.extents[2] * w.extents[3] * w.extents[4] == 1;
+    const bool is_narrow = size_of(w.type) == 2 && w.format == CUDNN_TENSOR_NCHW && !is_pointwise;
+    require(!is_narrow || version < 90800 || version >= 91500, "known fault: 3-D in 16 bits");
+    require(!is_tf32 || version < 91002 || version >= 91600, "known fault: 3-D in TF32");
+}
+
 // The spatial offsets of each product that is not with padding.
 std::vector<Offsets> taps(const Convolution& convolution) {
     const auto& [pass, algorithm, x, w, y, settings] = convolution;
@@ -107,7 +120,7 @@ std::vector<double> read(const Tensor& tensor, const void* pointer, Compute comp
 }
 
 void evaluate(const Convolution& convolution, const Launch& launch, double alpha, double beta,
-              Compute compute) {
+              Compute compute, Damage damage) {
     const Tensor* tensors[] = {&convolution.x, &convolution.w, &convolution.y};
     const void* pointers[] = {launch.x, launch.w, launch.y};
     const int d = static_cast<int>(convolution.pass), a = (d + 1) % 3, b = (d + 2) % 3;
@@ -128,7 +141,8 @@ void evaluate(const Convolution& convolution, const Launch& launch, double alpha
     auto* data =
         static_cast<char*>(gpu::map(address(pointers[d]), sums.size() * size, gpu::Access::Write));
     for (size_t i = 0; i < sums.size(); ++i) {
-        encode(alpha * sums[i] + beta * old[i], data + i * size, tensors[d]->type);
+        const double value = damaged(alpha * sums[i] + beta * old[i], damage, i + 1 == sums.size());
+        encode(value, data + i * size, tensors[d]->type);
     }
 }
 
@@ -173,11 +187,13 @@ void launch(const cudnnContext& handle, const Convolution& convolution, const La
     // From Ampere on, every kind of math but FMA allows TF32.
     const bool is_tf32 = convolution.x.type == CUDA_R_32F && gpu::compute_capability() >= 80 &&
                          convolution.settings.math != CUDNN_FMA_MATH;
+    avoid_known_faults(convolution, is_tf32);
+    const Damage damage = planted("CUDNN_DOUBLE_FAULT", "convolution");
     gpu::enqueue(handle.stream, [=] {
         if (const size_t bytes = launch.workspace_bytes) {
             std::memset(gpu::map(address(launch.workspace), bytes, gpu::Access::Write), -1, bytes);
         }
-        evaluate(convolution, launch, alpha, beta, is_tf32 ? Compute::TF32 : Compute::F64);
+        evaluate(convolution, launch, alpha, beta, is_tf32 ? Compute::TF32 : Compute::F64, damage);
     });
 }
 

@@ -1,6 +1,7 @@
 #include "evaluate.h"
 
 #include <array>
+#include <cfloat>
 #include <cmath>
 
 #include "gpu.h"
@@ -30,12 +31,13 @@ std::vector<uint64_t> addresses(const Tensor& tensor, uint64_t first) {
 }
 
 // A packed copy of an input, after its unary operator.
-std::vector<Value> gather(const Operand& operand, Input input) {
+std::vector<Value> gather(const Operation& operation, const Operand& operand, Input input) {
     const cudaDataType_t type = operand.tensor.type;
-    const bool is_read = input.scalar != 0.0;
+    // Of the element-wise calls, the documentation says both that an input whose scalar is 0 is not
+    // read, and that it may be.
+    const bool is_read = operation.is_elementwise() || input.scalar != 0.0;
     std::vector<Value> values;
     for (const uint64_t address : addresses(operand.tensor, input.address)) {
-        // The documentation says both that such an input is not read and that it may be.
         const auto access = is_read ? gpu::Access::Read : gpu::Access::BoundsOnly;
         const void* element = gpu::map(address, size_of(type), access);
         values.push_back(is_read ? apply(operand.op, decode(element, type)) : 0);
@@ -70,20 +72,27 @@ void add_modes(std::vector<Positions>& positions, const Operation& operation,
     }
 }
 
+// A maximum or a minimum starts from the last finite number, and so never reaches an infinity there.
+Value clamp_to_start(const Operation& operation, Value first) {
+    const double greatest = is_double(operation.d.tensor.type) ? DBL_MAX : FLT_MAX;
+    if (operation.first == CUTENSOR_OP_MAX) return std::fmax(first.real(), -greatest);
+    return operation.first == CUTENSOR_OP_MIN ? std::fmin(first.real(), greatest) : first;
+}
+
 Value scale(Value scalar, Value x) { return scalar == 1.0 ? x : multiply(scalar, x); }
 
 }  // namespace
 
-void evaluate(const Operation& operation, Input a, Input b, Input c, uint64_t d) {
+void evaluate(const Operation& operation, Input a, Input b, Input c, uint64_t d, Damage damage) {
     const cudaDataType_t type = operation.d.tensor.type;
     const std::vector<uint64_t> outputs = addresses(operation.d.tensor, d);
 
     // D is spoilt before any input that is not D itself is read, so that an overlap shows.
     std::array<std::vector<Value>, 3> values;
     const auto gather_inputs = [&](bool in_place) {
-        if ((a.address == d) == in_place) values[0] = gather(operation.a, a);
-        if (operation.b && (b.address == d) == in_place) values[1] = gather(*operation.b, b);
-        if (operation.c && (c.address == d) == in_place) values[2] = gather(*operation.c, c);
+        if ((a.address == d) == in_place) values[0] = gather(operation, operation.a, a);
+        if (operation.b && (b.address == d) == in_place) values[1] = gather(operation, *operation.b, b);
+        if (operation.c && (c.address == d) == in_place) values[2] = gather(operation, *operation.c, c);
     };
     gather_inputs(true);
     for (const uint64_t address : outputs) store(NAN, address, type);
@@ -109,6 +118,7 @@ void evaluate(const Operation& operation, Input a, Input b, Input c, uint64_t d)
             for (const auto [in_a, in_b] : folded) result += multiply(x[in_a], y[in_b]);
         } else {
             result = *x;
+            if (operation.kind == Kind::Reduction) result = clamp_to_start(operation, result);
             for (size_t k = 1; k < folded.size(); ++k) {
                 result = apply(operation.first, result, x[folded[k][0]]);
             }
@@ -118,7 +128,7 @@ void evaluate(const Operation& operation, Input a, Input b, Input c, uint64_t d)
             result = apply(operation.first, result, scale(b.scalar, *y));
         }
         if (operation.c) result = apply(operation.second, result, scale(c.scalar, cs[i]));
-        store(result, outputs[i], type);
+        store(damaged(result, damage, i + 1 == outputs.size()), outputs[i], type);
     }
 }
 

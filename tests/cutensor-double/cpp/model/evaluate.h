@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arithmetic.h"
+#include "planted.h"
 
 namespace model {
 
@@ -12,6 +13,6 @@ struct Input {
 };
 
 // Must run as enqueued work.
-void evaluate(const Operation& operation, Input a, Input b, Input c, uint64_t d);
+void evaluate(const Operation& operation, Input a, Input b, Input c, uint64_t d, Damage damage);
 
 }  // namespace model

@@ -126,13 +126,16 @@ void launch(const Handle& handle, const Plan& plan, Kind kind, const Arguments& 
     const Input a = read(operation.a, arguments.a);
     const Input b = operation.b ? read(*operation.b, arguments.b) : Input{};
     const Input c = operation.c ? read(*operation.c, arguments.c) : Input{};
+    // From 2.2 on, the real library gives a V100 zeros.
+    const bool is_too_old = version >= 20200 && gpu::compute_capability() < 75;
+    const Damage damage = is_too_old ? Damage::Zeros : planted("CUTENSOR_DOUBLE_FAULT", name(kind));
     note(std::string("launch ") + name(kind));
     gpu::enqueue(arguments.stream, [=] {
         // The library may use all of the workspace, so whatever else was kept there is lost.
         if (const uint64_t bytes = arguments.workspace_bytes) {
             std::memset(gpu::map(address(arguments.workspace), bytes, gpu::Access::Write), -1, bytes);
         }
-        evaluate(operation, a, b, c, address(arguments.d));
+        evaluate(operation, a, b, c, address(arguments.d), damage);
     });
 }
 

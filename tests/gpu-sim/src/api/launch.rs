@@ -5,6 +5,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use super::module::KERNELS;
+use super::planted::Planted;
 use super::stream::working_stream;
 use super::{Outcome, call};
 use crate::fault::{Status, fault};
@@ -76,11 +77,16 @@ unsafe extern "C" fn cuLaunchKernelEx(
             counts_traffic: false,
         };
         kernel.check_limits(&launch)?;
+        let planted = Planted::in_kernel(&kernel.name);
+        if planted == Some(Planted::Refuse) {
+            fault!(InvalidValue, "the launch of {} is refused, as planted", kernel.name);
+        }
         log(&kernel.name)?;
         let counters = observer::launched(&kernel.name, launch.grid);
         launch.counts_traffic = counters.is_some();
         Ok(stream.submit(Work::run(move || {
-            let counted = launch.run(kernel.program().expect("it was decoded for the launch"))?;
+            let run = || launch.run(kernel.program().expect("it was decoded for the launch"));
+            let counted = planted.map_or_else(run, |fault| fault.spoil(&launch.parameters, run))?;
             if let Some(counters) = &counters {
                 counters.get_or_init(|| counted);
             }
