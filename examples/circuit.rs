@@ -1,11 +1,11 @@
-//! The quantum Fourier transform on a state vector that has one mode for each qubit.
+//! The quantum Fourier transform, in place on a state vector that has one mode for each qubit.
 
 use std::f64::consts::{FRAC_1_SQRT_2, PI};
 
 use common::{Outcome, best_device, check};
-use cutensor::Complex64;
 use cutensor::prelude::*;
-use ndarray::{Array1, Array2, array};
+use cutensor::{Complex64, Gate, apply, norm};
+use ndarray::{Array1, array};
 
 const QUBITS: usize = 10;
 /// The basis state that is transformed.
@@ -13,40 +13,30 @@ const INPUT: usize = 357;
 
 fn main() -> Outcome {
     let device = best_device();
-    let qubits: Vec<Mode> = (0..QUBITS).map(Mode::from).collect();
     let size = 1 << QUBITS;
-    let basis_state = (0..size).map(|index| f64::from(index == INPUT).into()).collect();
-    let mut state = device.from_vec::<Complex64>(&qubits, [2; QUBITS], basis_state)?;
-    let mut next = device.zeros(&qubits, [2; QUBITS])?;
+    let mut state = device.zeros("x", [size])?;
+    state.set_element([INPUT], Complex64::ONE)?;
+    state.reshape_in_place(Vec::from_iter(0..QUBITS), [2; QUBITS])?;
 
     // A real gate meets the complex state as it is.
     let hadamard = device.tensor("oi", &(array![[1.0, 1.0], [1.0, -1.0]] * FRAC_1_SQRT_2))?;
     for target in 0..QUBITS {
-        let mut after = qubits.clone();
-        after[target] = 'o'.into();
-        let gate = hadamard.at([after[target], qubits[target]]);
-        Contraction::new(&gate, &state).write_to(&mut next.at_mut(&after))?;
-        std::mem::swap(&mut state, &mut next);
-
-        // A controlled phase is diagonal, so it multiplies the state in place.
+        apply(&hadamard, [target], &mut state)?;
         for control in target + 1..QUBITS {
-            let mut phases = Array2::from_elem((2, 2), Complex64::ONE);
-            phases[(1, 1)] = Complex64::cis(PI / f64::from(1 << (control - target)));
-            let gate = device.tensor([control, target], &phases)?;
-            Elementwise::new(Term::output()).then(Binary::Mul, &gate).write_to(&mut state)?;
+            let phase = Complex64::cis(PI / f64::from(1 << (control - target)));
+            let phases = device.from_vec("i", [2], vec![Complex64::ONE, phase])?;
+            Gate::diagonal(&phases, [target]).controlled_by(control, 1).apply_to(&mut state)?;
         }
     }
-    let reversed: Vec<Mode> = qubits.iter().rev().copied().collect();
-    cutensor::permute(&state.at(&reversed), &mut next)?;
-
-    let mut norm = device.zeros("", [])?;
-    Contraction::new(&next.view().conj(), &next).write_to(&mut norm)?;
-    println!("norm of the state: {:.12}", norm.to_scalar()?.re);
+    let swap = device.from_fn("ABab", [2; 4], |at| f64::from(at[0] == at[3] && at[1] == at[2]))?;
+    for qubit in 0..QUBITS / 2 {
+        apply(&swap, [qubit, QUBITS - 1 - qubit], &mut state)?;
+    }
+    println!("norm of the state: {:.12}", norm(&state)?);
 
     let turn = |index: usize| 2.0 * PI * (index * INPUT % size) as f64 / size as f64;
     let expected =
         Array1::from_shape_fn(size, |index| Complex64::cis(turn(index)) / (size as f64).sqrt());
-    next.reshape_in_place("x", [size])?;
-    check("amplitudes", &next.to_ndarray()?, &expected, 1e-13);
+    check("amplitudes", &Array1::from(state.into_vec()?), &expected, 1e-13);
     Ok(())
 }

@@ -24,8 +24,12 @@
 //! | [`elementwise`] | [`Elementwise`] | `D = (alpha * f(A) op beta * g(B)) op gamma * h(C)` |
 //! | [`convolve`] | [`Convolution`] | A convolution in one to three dimensions, or its gradients |
 //!
-//! [`einsum()`] takes NumPy's notation for any number of operands. A [`Network`] is for hundreds or
-//! thousands of them: it searches for an order, slices to fit a memory limit, and gives gradients.
+//! A builder's `to_tensor` allocates its result. [`dot`], [`norm`], [`axpy`] and [`scale`] treat tensors
+//! as vectors, and [`apply`] runs a [`Gate`] in place.
+//!
+//! Any number of operands go to [`contract_all`] by their labels, or to [`einsum()`] and [`Einsum`] in
+//! NumPy's notation. A [`Network`] is for hundreds or thousands of them: it searches for an order,
+//! slices to fit a memory limit, and gives gradients.
 //!
 //! The same program builds and runs with or without CUDA. On a GPU the work goes to an [`Engine`]:
 //! NVIDIA's cuTENSOR if it is installed, or this crate's own kernels.
@@ -63,16 +67,16 @@ pub use mpi;
 pub use ndarray;
 pub use num_complex::{self, Complex32, Complex64};
 
-pub use algebra::{axpy, dot, norm, scale};
+pub use algebra::{Gate, apply, axpy, dot, norm, scale};
 pub use cutensor_core::{Binary, Precision, Reduce, Unary};
-pub use einsum::{contract_all, einsum, einsum_into};
+pub use einsum::{Einsum, contract_all, einsum, einsum_into};
 pub use error::{Error, Result, Status};
 pub use layout::{IntoModes, MAX_RANK, Mode, TensorDescriptor};
 pub use network::{Network, NetworkPlan, NetworkRun, Progress, Step};
 pub use ops::{
     Contraction, Convolution, ConvolutionPlan, Elementwise, ElementwisePlan, Permutation,
     PermutationPlan, Plan, Reduction, ReductionPlan, Term, contract, convolve, elementwise, gemm,
-    permute, reduce,
+    permute, reduce, tensordot,
 };
 pub use options::{Algorithm, Engine, WorkspacePreference};
 pub use runtime::Device;
@@ -104,8 +108,8 @@ pub mod cache {
 /// The types and traits that most programs need.
 pub mod prelude {
     pub use crate::{
-        AsView, AsViewMut, At, Binary, Contraction, Convolution, Device, Element, Elementwise,
-        Engine, Mode, Operand, Permutation, Plan, Precision, Reduce, Reduction, Tensor,
-        TensorDescriptor, Term, Unary, View, ViewMut,
+        AsView, AsViewMut, At, Binary, Contraction, Convolution, Device, Einsum, Element,
+        Elementwise, Engine, Mode, Operand, Permutation, Plan, Precision, Reduce, Reduction,
+        Tensor, TensorDescriptor, Term, Unary, View, ViewMut,
     };
 }

@@ -4,9 +4,11 @@
 
 mod call;
 mod chain;
+mod gate;
 mod plan;
 pub(crate) mod transfer;
 
 pub(crate) use call::{Call, ONE, ZERO, allocate_result};
 pub(crate) use chain::{Chain, RawTerm, Source};
+pub(crate) use gate::apply_dense;
 pub(crate) use plan::RawPlan;

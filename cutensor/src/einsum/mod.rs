@@ -1,18 +1,19 @@
 //! NumPy's einsum, as a front end to networks.
 
+mod builder;
 mod labelled;
 
 use std::hash::Hash;
 use std::sync::{Arc, LazyLock};
 
+pub use builder::Einsum;
 pub use labelled::contract_all;
 
-use crate::dispatch::{ONE, ZERO};
-use crate::network::{Dataflow, Graph, Order, Slicing, raw_views};
-use crate::operand::{RawView, SlotMut};
+use crate::network::{Dataflow, Graph, Order, Slicing};
+use crate::operand::RawView;
 use crate::problem::ElementType;
 use crate::runtime::Cache;
-use crate::{Element, Operand, OperandMut, Precision, Result, Tensor, TensorDescriptor, notation};
+use crate::{Element, Operand, OperandMut, Result, Tensor, TensorDescriptor, notation};
 
 /// Evaluates an expression in Einstein notation, with the grammar and meaning of `numpy.einsum`.
 ///
@@ -38,8 +39,7 @@ use crate::{Element, Operand, OperandMut, Precision, Result, Tensor, TensorDescr
 /// No operand, intermediate or result may have more than [`MAX_RANK`](crate::MAX_RANK) axes or
 /// `isize::MAX` bytes. That is checked before any work starts.
 pub fn einsum<T: Element>(expression: &str, operands: &[&dyn Operand<T>]) -> Result<Tensor<T>> {
-    let operands = raw_views(operands);
-    compile(expression, &operands, T::TYPE)?.run(&operands, Precision::Full, ONE).map(Tensor::new)
+    Einsum::new(expression, operands).to_tensor()
 }
 
 /// As [`einsum`], but overwrites `output`, which has the result's shape and may have any strides.
@@ -58,14 +58,7 @@ pub fn einsum_into<T: Element>(
     operands: &[&dyn Operand<T>],
     output: &mut dyn OperandMut<T>,
 ) -> Result<()> {
-    let operands = raw_views(operands);
-    let dataflow = compile(expression, &operands, T::TYPE)?;
-    dataflow.run_into(
-        &operands,
-        Precision::Full,
-        [ONE, ZERO],
-        SlotMut(output.positional_mut().raw.slot()),
-    )
+    Einsum::new(expression, operands).write_to(output)
 }
 
 fn compile(text: &str, operands: &[RawView<'_>], element: ElementType) -> Result<Arc<Dataflow>> {

@@ -4,6 +4,7 @@
 mod contraction;
 mod convolution;
 mod elementwise;
+mod gate;
 mod labels;
 mod mixed;
 mod part;
@@ -14,7 +15,8 @@ use std::sync::Arc;
 use num_complex::Complex64;
 use smallvec::{SmallVec, smallvec};
 
-pub(crate) use convolution::ConvolutionSettings;
+pub(crate) use convolution::{ConvolutionSettings, Padding, result_layout};
+pub(crate) use gate::DenseGate;
 pub(crate) use mixed::to_promote;
 pub(crate) use part::Part;
 pub(crate) use reduction::sums_squared_parts;

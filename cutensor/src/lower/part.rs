@@ -62,8 +62,9 @@ impl Part {
 }
 
 impl Program {
-    /// Adds `operation`, which is no convolution and mixes no real and complex factors, unless its
-    /// output is empty. An input that it uses but that is `None` is the output itself.
+    /// Adds `operation`, unless its output is empty. It is no convolution, and conjugates nothing if
+    /// it mixes a real with a complex factor. An input that it uses but that is `None` is the output
+    /// itself.
     pub fn push(
         &mut self,
         operation: &Operation,

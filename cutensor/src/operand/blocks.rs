@@ -3,6 +3,7 @@
 use super::RawView;
 use crate::Mode;
 use crate::layout::Extents;
+use crate::memory::Address;
 
 /// Disjoint blocks that cover a view. Each keeps the view's modes, and as much as it can of the axes
 /// that are fastest in memory.
@@ -31,21 +32,45 @@ impl<'a> Blocks<'a> {
         Self { whole, extents, order }
     }
 
+    /// A block of each shape: the first, and the last if that is short.
+    pub fn shapes(&self) -> impl Iterator<Item = RawView<'a>> {
+        let last = self.get(self.count() - 1);
+        let short = (last.descriptor.extents != self.extents).then_some(last);
+        [self.get(0)].into_iter().chain(short)
+    }
+
+    /// An address that is aligned no better than the start of any block.
+    pub fn least_aligned(&self) -> Address {
+        let RawView { descriptor: layout, element, place, .. } = &self.whole;
+        let cut = (0..layout.rank()).filter(|&axis| self.pieces(axis) > 1);
+        let steps = cut.map(|axis| self.extents[axis] as isize * layout.strides[axis]);
+        let bits = steps.fold(0, |bits, step| bits | (step * element.size() as isize));
+        Address::NULL.offset(bits | place.address.alignment() as isize)
+    }
+
     /// The blocks, in the order of memory.
     pub fn iter(&self) -> impl Iterator<Item = RawView<'a>> {
+        (0..self.count()).map(|number| self.get(number))
+    }
+
+    fn count(&self) -> usize {
+        (0..self.extents.len()).map(|axis| self.pieces(axis)).product()
+    }
+
+    fn pieces(&self, axis: usize) -> usize {
+        self.whole.descriptor.extents[axis].div_ceil(self.extents[axis])
+    }
+
+    fn get(&self, mut number: usize) -> RawView<'a> {
         let layout = &self.whole.descriptor;
-        let pieces = |axis: usize| layout.extents[axis].div_ceil(self.extents[axis]);
-        (0..(0..layout.rank()).map(pieces).product()).map(move |mut number: usize| {
-            let (mut block, mut offset) = (self.whole.clone(), 0);
-            for &axis in self.order.iter().rev() {
-                let start = number % pieces(axis) * self.extents[axis];
-                number /= pieces(axis);
-                block.descriptor.extents[axis] =
-                    self.extents[axis].min(layout.extents[axis] - start);
-                offset += start as isize * layout.strides[axis];
-            }
-            block.place = block.place.offset(offset * block.element.size() as isize);
-            block
-        })
+        let (mut block, mut offset) = (self.whole.clone(), 0);
+        for &axis in self.order.iter().rev() {
+            let start = number % self.pieces(axis) * self.extents[axis];
+            number /= self.pieces(axis);
+            block.descriptor.extents[axis] = self.extents[axis].min(layout.extents[axis] - start);
+            offset += start as isize * layout.strides[axis];
+        }
+        block.place = block.place.offset(offset * block.element.size() as isize);
+        block
     }
 }

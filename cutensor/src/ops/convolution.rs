@@ -4,11 +4,11 @@ use std::marker::PhantomData;
 
 use super::shared::{describe_plan, engine_options};
 use crate::dispatch::{Call, ONE, RawPlan};
-use crate::lower::{ConvolutionSettings, Operation};
-use crate::operand::Slot;
+use crate::lower::{ConvolutionSettings, Operation, Padding, result_layout};
+use crate::operand::{RawTensor, Slot};
 use crate::options::Options;
 use crate::problem::{C, Pass};
-use crate::{AsView, AsViewMut, Element, Error, Precision, Result};
+use crate::{AsView, AsViewMut, Element, Error, IntoModes, Precision, Result, Tensor};
 
 /// Convolves `input` with `filter` into `output`, with a stride of 1 and no padding.
 ///
@@ -50,13 +50,13 @@ pub fn convolve<T: Element>(
 /// the tensor that it belongs to. Along each spatial mode,
 ///
 /// ```text
-/// output[p] = sum over r of input[p * stride + r * dilation - padding] * filter[r]
+/// output[p] = sum over r of input[p * stride + r * dilation - padding before] * filter[r]
 /// ```
 ///
 /// where the input is 0 beyond its ends, and the output's extent has to be
-/// `(input + 2 * padding - dilation * (filter - 1) - 1) / stride + 1`, rounded down.
+/// `(input + padding before and after - dilation * (filter - 1) - 1) / stride + 1`, rounded down.
 ///
-/// [`stride`](Self::stride), [`padding`](Self::padding) and [`dilation`](Self::dilation) take one
+/// The [stride](Self::stride), [padding](Self::padding) and [dilation](Self::dilation) take one
 /// value for all spatial modes, or one for each, in the order in which the input has them.
 ///
 /// ```
@@ -79,9 +79,10 @@ pub fn convolve<T: Element>(
 /// # Ok::<(), cutensor::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-#[must_use = "a builder does nothing until `write_to` or `plan`"]
+#[must_use = "a builder does nothing until `to_tensor`, `write_to` or `plan`"]
 pub struct Convolution<'a, T> {
-    inputs: [Option<Slot<'a>>; 3],
+    factors: [Slot<'a>; 2],
+    addend: Option<Slot<'a>>,
     settings: ConvolutionSettings,
     options: Options,
     element: PhantomData<T>,
@@ -109,7 +110,8 @@ impl<'a, T: Element> Convolution<'a, T> {
 
     fn start(pass: Pass, a: Slot<'a>, b: Slot<'a>) -> Self {
         Self {
-            inputs: [Some(a), Some(b), None],
+            factors: [a, b],
+            addend: None,
             settings: ConvolutionSettings::new(pass),
             options: Options::default(),
             element: PhantomData,
@@ -123,8 +125,36 @@ impl<'a, T: Element> Convolution<'a, T> {
     }
 
     /// How many zeros stand at each end of the input. The default is 0.
-    pub fn padding(mut self, padding: impl AsRef<[usize]>) -> Self {
-        self.settings.padding = padding.as_ref().into();
+    pub fn padding(self, padding: impl AsRef<[usize]>) -> Self {
+        self.uneven_padding(&padding, &padding)
+    }
+
+    /// How many zeros stand before the input, and how many after it.
+    #[doc(alias("asymmetric", "causal"))]
+    pub fn uneven_padding(
+        mut self,
+        before: impl AsRef<[usize]>,
+        after: impl AsRef<[usize]>,
+    ) -> Self {
+        self.settings.padding = Padding::Given([before.as_ref().into(), after.as_ref().into()]);
+        self
+    }
+
+    /// Pads so that the output has the input's extent, divided by the stride and rounded up. An odd
+    /// zero goes after the input, as in PyTorch and TensorFlow.
+    ///
+    /// ```
+    /// use cutensor::prelude::*;
+    ///
+    /// let device = Device::best();
+    /// let signal = device.from_fn("t", [8], |at| at[0] as f32)?;
+    /// let ones = device.from_vec("t", [4], vec![1.0; 4])?;
+    /// let sums = Convolution::new(&signal, &ones).same_padding().to_tensor("t")?;
+    /// assert_eq!(sums.to_vec()?, [3.0, 6.0, 10.0, 14.0, 18.0, 22.0, 18.0, 13.0]);
+    /// # Ok::<(), cutensor::Error>(())
+    /// ```
+    pub fn same_padding(mut self) -> Self {
+        self.settings.padding = Padding::Same;
         self
     }
 
@@ -145,7 +175,7 @@ impl<'a, T: Element> Convolution<'a, T> {
     /// Adds `c`, which is broadcast along the modes that it lacks, as a bias is.
     #[doc(alias = "bias")]
     pub fn plus(mut self, c: &'a impl AsView<T>) -> Self {
-        self.inputs[C] = Some(c.slot());
+        self.addend = Some(c.slot());
         self
     }
 
@@ -162,6 +192,22 @@ impl<'a, T: Element> Convolution<'a, T> {
         self.call().run(output.slot_mut())
     }
 
+    /// Runs into a new tensor with the `modes`.
+    ///
+    /// With a stride, inputs of several extents give the same output. The input's gradient then gets
+    /// the least, as from PyTorch's `conv_transpose`, or under [`same_padding`](Self::same_padding)
+    /// the output's times the stride.
+    ///
+    /// # Errors
+    ///
+    /// As for [`write_to`](Self::write_to), or if the filter's gradient could have several extents.
+    pub fn to_tensor(&self, modes: impl IntoModes) -> Result<Tensor<T>> {
+        let layout = result_layout(self.factors, &modes.to_modes(), &self.settings)?;
+        let mut output = RawTensor::for_output(self.factors[0].place.device, T::TYPE, &layout)?;
+        self.call().run(output.slot_mut())?;
+        Ok(Tensor::new(output))
+    }
+
     /// Chooses the kernels for these layouts, to run many times. No data is touched, so any operand
     /// may be a [placeholder](crate::Device::placeholder).
     pub fn plan(&self, output: &impl AsView<T>) -> Result<ConvolutionPlan<T>> {
@@ -171,7 +217,8 @@ impl<'a, T: Element> Convolution<'a, T> {
 
     fn call(&self) -> Call<'a> {
         let operation = Operation::Convolution(Box::new(self.settings.clone()));
-        Call { operation, inputs: self.inputs, scalars: [ONE; 3], options: self.options }
+        let inputs = [Some(self.factors[0]), Some(self.factors[1]), self.addend];
+        Call { operation, inputs, scalars: [ONE; 3], options: self.options }
     }
 }
 

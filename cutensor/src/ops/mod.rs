@@ -7,6 +7,7 @@ mod gemm;
 mod permutation;
 mod reduction;
 mod shared;
+mod tensordot;
 mod term;
 
 pub use contraction::{Contraction, Plan, contract};
@@ -15,4 +16,7 @@ pub use elementwise::{Elementwise, ElementwisePlan, elementwise};
 pub use gemm::gemm;
 pub use permutation::{Permutation, PermutationPlan, permute};
 pub use reduction::{Reduction, ReductionPlan, reduce};
+pub use tensordot::tensordot;
 pub use term::Term;
+
+pub(crate) use shared::engine_options;

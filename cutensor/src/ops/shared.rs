@@ -38,7 +38,7 @@ macro_rules! engine_options {
         }
     };
 }
-pub(super) use engine_options;
+pub(crate) use engine_options;
 
 /// What every public plan can say of itself. It keeps its `RawPlan` in the field `raw`.
 macro_rules! describe_plan {

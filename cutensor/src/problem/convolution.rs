@@ -33,8 +33,18 @@ pub(crate) struct Spatial {
     /// In the input, the filter and the output. Only the first can be 0.
     pub extents: [usize; 3],
     pub stride: usize,
+    /// The zeros before the input. After it come as many as the output's extent calls for.
     pub padding: usize,
     pub dilation: usize,
+}
+
+impl Spatial {
+    /// Whether as many zeros after the input as before it would give the same output.
+    pub fn is_evenly_padded(&self) -> bool {
+        let [input, filter, output] = self.extents;
+        let slack = (input + 2 * self.padding).checked_sub((filter - 1) * self.dilation + 1);
+        slack.is_some_and(|slack| slack / self.stride + 1 == output)
+    }
 }
 
 /// `D = pass(A, B) + C`, in one real type. D is not empty.

@@ -1,6 +1,8 @@
-//! Everyday algebra: new tensors, allocated results, vectors and terms of every kind.
+//! Everyday algebra: new tensors, allocated results, vectors, gates and terms of every kind.
 
+mod gates;
 mod making;
+mod positional;
 mod results;
 mod terms;
 mod vectors;
@@ -8,7 +10,9 @@ mod vectors;
 use cutensor_tests::Suite;
 
 pub fn register(suite: &mut Suite) {
+    gates::register(suite);
     making::register(suite);
+    positional::register(suite);
     results::register(suite);
     terms::register(suite);
     vectors::register(suite);

@@ -2,6 +2,7 @@
 
 mod cudnn;
 mod edges;
+mod padding;
 mod pytorch;
 mod refusals;
 
@@ -25,6 +26,7 @@ pub fn register(suite: &mut Suite) {
     }
     cudnn::register(suite);
     edges::register(suite);
+    padding::register(suite);
     pytorch::register(suite);
     refusals::register(suite);
 }

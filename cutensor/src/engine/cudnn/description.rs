@@ -44,6 +44,9 @@ impl Description {
         if problem.pass.slots().iter().any(|&slot| request.alignments[slot] < ALIGNMENT) {
             return Err(format!("it needs tensors that are aligned to {ALIGNMENT} bytes"));
         }
+        if !problem.spatial.iter().all(Spatial::is_evenly_padded) {
+            return Err("it needs the same padding at both ends".to_owned());
+        }
         let layouts = problem.pass.slots().map(|slot| &problem.layouts[slot]);
         let padded = problem.spatial.iter().map(|mode| mode.extents[0] + 2 * mode.padding);
         let mut sizes = layouts.iter().map(|layout| layout.len()).chain(padded);

@@ -1,30 +1,11 @@
 //! Checking a convolution, and bringing it to canonical form.
 
-use smallvec::{SmallVec, smallvec};
-
 use super::roles::Roles;
+use super::settings::{ConvolutionSettings, Sliding};
 use crate::lower::Lowered;
 use crate::operand::Operands;
-use crate::problem::{A, B, C, ConvolutionProblem, D, MAX_PADDED_EXTENT, Pass, Spatial, Task};
-use crate::{Error, Mode, Precision, Result};
-
-/// What a builder was told, unchecked.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct ConvolutionSettings {
-    pub pass: Pass,
-    pub stride: SmallVec<[usize; 3]>,
-    pub padding: SmallVec<[usize; 3]>,
-    pub dilation: SmallVec<[usize; 3]>,
-    pub groups: usize,
-    pub precision: Precision,
-}
-
-impl ConvolutionSettings {
-    pub fn new(pass: Pass) -> Self {
-        let (stride, padding, dilation) = (smallvec![1], smallvec![0], smallvec![1]);
-        Self { pass, stride, padding, dilation, groups: 1, precision: Precision::Full }
-    }
-}
+use crate::problem::{A, B, C, ConvolutionProblem, D, MAX_PADDED_EXTENT, Spatial, Task};
+use crate::{Error, Result};
 
 pub(in crate::lower) fn lower(
     operands: &Operands<'_>,
@@ -88,55 +69,44 @@ fn check_channels(roles: &Roles<'_>, groups: usize) -> Result<()> {
     Ok(())
 }
 
-/// The value that a setting has for the spatial mode numbered `axis`.
-fn setting(name: &str, values: &[usize], modes: &[Mode], axis: usize) -> Result<usize> {
-    match values {
-        [value] => Ok(*value),
-        _ if values.len() == modes.len() => Ok(values[axis]),
-        _ => Err(unsupported(format!(
-            "the {name} {values:?} needs one value, or one for each of the spatial modes {modes:?}"
-        ))),
-    }
-}
-
 fn spatial(roles: &Roles<'_>, axis: usize, settings: &ConvolutionSettings) -> Result<Spatial> {
-    let stride = setting("stride", &settings.stride, &roles.spatial, axis)?;
-    let padding = setting("padding", &settings.padding, &roles.spatial, axis)?;
-    let dilation = setting("dilation", &settings.dilation, &roles.spatial, axis)?;
+    let sliding @ Sliding { stride, dilation, .. } = settings.along(&roles.spatial, axis)?;
     let (mode, slots) = (roles.spatial[axis], roles.pass.slots());
     let extents @ [input, filter, output] = slots.map(|slot| roles.extent(slot, Some(mode)));
     let name = |tensor: usize| roles.name(slots[tensor]);
     let refuse = |detail| Err(Error::Mode { mode, detail });
 
-    if stride == 0 || dilation == 0 {
-        let zero = if stride == 0 { "stride" } else { "dilation" };
-        return refuse(format!("has a {zero} of 0, which must be at least 1"));
-    }
     if filter == 0 {
         return refuse(format!("has extent 0 in {}", name(1)));
     }
-    let padded = input as u128 + 2 * padding as u128;
+    let [before, after] = sliding.zeros(input, filter);
+    let padding = || match before == after {
+        true => before.to_string(),
+        false => format!("{before} before and {after} after"),
+    };
+    let (padded, span) = (sliding.padded(input, filter), sliding.span(filter));
     if padded > MAX_PADDED_EXTENT {
-        let detail = format!("mode {mode} of {} overflows with a padding of {padding}", name(0));
+        let (name, padding) = (name(0), padding());
+        let detail = format!("mode {mode} of {name} overflows with a padding of {padding}");
         return Err(Error::Overflow { detail });
     }
-    let span = (filter - 1) as u128 * dilation as u128 + 1;
-    if span > padded {
+    let Some(expected) = sliding.output(input, filter) else {
         return refuse(format!(
             "spans {span} in {}, which is larger than the {padded} of {} with its padding",
             name(1),
             name(0)
         ));
-    }
-    let expected = (padded - span) as usize / stride + 1;
-    if output != expected {
+    };
+    if output as u128 != expected {
         return refuse(format!(
             "has extent {output} in {}, but {input} inputs and a filter of {filter}, with stride \
-             {stride}, padding {padding} and dilation {dilation}, give {expected}",
-            name(2)
+             {stride}, padding {} and dilation {dilation}, give {expected}",
+            name(2),
+            padding()
         ));
     }
     // A step that is never taken may be of any size.
-    let (stride, dilation) = (stride.min(padded as usize), dilation.min(span as usize));
+    let [stride, padding, dilation] =
+        [stride.min(padded), before, dilation.min(span)].map(|number| number as usize);
     Ok(Spatial { extents, stride, padding, dilation })
 }

@@ -6,11 +6,14 @@
 mod check;
 mod groups;
 mod pieces;
+mod result;
 mod roles;
+mod settings;
 mod windows;
 
-pub(crate) use check::ConvolutionSettings;
 pub(super) use check::lower;
+pub(crate) use result::result_layout;
+pub(crate) use settings::{ConvolutionSettings, Padding};
 
 use crate::engine::Work;
 use crate::memory::ALIGNMENT;

@@ -1,0 +1,65 @@
+//! A dense gate on one block of a state: a contraction into scratch memory, and a copy back.
+
+use std::sync::Arc;
+
+use super::{Operation, Part};
+use crate::layout::{Extents, Modes};
+use crate::memory::ALIGNMENT;
+use crate::operand::Slot;
+use crate::options::Options;
+use crate::program::{Memory, Program, Scalar};
+use crate::runtime::Executable;
+use crate::{Mode, Precision, Result, TensorDescriptor};
+
+/// A gate whose axes are its outputs and then its inputs, on the axes `targets` of a state.
+#[derive(Clone, Copy)]
+pub(crate) struct DenseGate<'a> {
+    pub matrix: Slot<'a>,
+    pub targets: &'a [usize],
+    pub precision: Precision,
+    pub options: Options,
+}
+
+impl DenseGate<'_> {
+    /// Finds or makes the executable whose operands are the gate and a block that is laid out like
+    /// `block`, on its stream. Only the last instruction writes to the block.
+    pub fn compile(&self, block: Slot<'_>, alignments: [usize; 2]) -> Result<Arc<Executable>> {
+        let Self { matrix, targets, precision, options } = *self;
+        let forms = [&matrix, &block]
+            .map(|it| (it.descriptor.extents(), it.descriptor.strides(), it.element, it.conjugate));
+        let device = block.place.device;
+        device.executable(("gate", forms, targets, precision, alignments), options, || {
+            device.compile(self.program(block)?, &alignments, options)
+        })
+    }
+
+    fn program(&self, block: Slot<'_>) -> Result<Program> {
+        // Each axis of the block is labelled by its number, and beyond those come the gate's inputs.
+        let after = block.descriptor.positional();
+        let summed = |axis: usize| Mode::from(after.rank() + axis);
+        let mut before = after.clone();
+        self.targets.iter().for_each(|&axis| before.modes[axis] = summed(axis));
+        let targets = self.targets.iter().copied();
+        let labels: Modes = targets.clone().map(Mode::from).chain(targets.map(summed)).collect();
+
+        // In the block's own order, so that the copy streams.
+        let order = after.slowest_first();
+        let extents: Extents = order.iter().map(|&axis| after.extents[axis]).collect();
+        let packed = TensorDescriptor::row_major(&*order, extents)?;
+
+        let matrix = self.matrix.descriptor.relabelled(&*labels);
+        let mut matrix = Part::new(Memory::Operand(0), self.matrix.element, &matrix)?;
+        matrix.view.conjugate = self.matrix.conjugate;
+        let before = Part::new(Memory::Operand(1), block.element, &before)?;
+        let after = Part::new(Memory::Operand(1), block.element, &after)?;
+        let scratch = Part::new(Memory::Scratch, block.element, &packed)?;
+
+        let scratch_bytes = (packed.len() * block.element.size()).next_multiple_of(ALIGNMENT);
+        let mut program = Program { scratch_bytes, ..Program::default() };
+        let (product, scalars) =
+            (Operation::contraction(self.precision), [Scalar::ONE, Scalar::ZERO, Scalar::ZERO]);
+        program.push(&product, [Some(&before), Some(&matrix), None], scalars, &scratch)?;
+        program.copy(&scratch, &after)?;
+        Ok(program)
+    }
+}
