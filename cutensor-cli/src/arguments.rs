@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Error, Result, bail, ensure};
 use bytesize::ByteSize;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use cutensor::{Device, Network, Precision};
+use cutensor::{Device, Network, Objective, Precision};
 
 /// `cpu`, `cuda` or `cuda:N`.
 #[derive(Clone, Copy, Debug)]
@@ -50,6 +50,9 @@ const PRECISIONS: [(&str, Precision); 9] = [
     ("fixed-point", Precision::FixedPoint),
 ];
 
+const OBJECTIVES: [(&str, Objective); 2] =
+    [("time", Objective::Time), ("multiply-adds", Objective::MultiplyAdds)];
+
 /// How much accuracy may be given up.
 #[derive(clap::Args)]
 pub struct Arithmetic {
@@ -71,9 +74,12 @@ fn one_of<T: Copy + Send + Sync>(
 /// How a contraction order is found.
 #[derive(clap::Args)]
 pub struct Search {
-    /// Search for an order for this long [default: a reproducible effort that grows with the cost]
+    /// Search and slice for this long [default: a reproducible effort that grows with the cost]
     #[arg(long, value_name = "S", value_parser = seconds)]
     seconds: Option<Duration>,
+    /// What the search minimises [default: time for einsum, multiply-adds for path]
+    #[arg(long, value_parser = one_of(&OBJECTIVES))]
+    objective: Option<Objective>,
     /// Seed the search
     #[arg(long, default_value_t = 0)]
     seed: u64,
@@ -89,6 +95,9 @@ impl Search {
         }
         if let Some(ByteSize(bytes)) = self.memory_limit {
             network = network.memory_limit(bytes.try_into().unwrap_or(usize::MAX));
+        }
+        if let Some(objective) = self.objective {
+            network = network.objective(objective);
         }
         network.seed(self.seed)
     }

@@ -80,10 +80,9 @@ pub enum Error {
     #[non_exhaustive]
     OutOfMemory { bytes: usize, device: String },
 
-    /// No slicing brings a network within the memory limit. A limit of `least` would do.
-    #[error(
-        "the network cannot be sliced to fit {limit} bytes; the least that would do is {least}"
-    )]
+    /// No slicing brings a network within the memory limit. A limit of `least` would do. That is
+    /// `usize::MAX`, which never slices, for a network far too wide to run.
+    #[error("the network cannot be sliced to fit {limit} bytes{}", least_limit(*least))]
     #[non_exhaustive]
     MemoryLimit { limit: usize, least: usize },
 
@@ -155,6 +154,13 @@ impl Error {
 
     pub(crate) fn file(path: impl Into<PathBuf>, cause: &io::Error) -> Self {
         Self::File { path: path.into(), kind: cause.kind(), detail: cause.to_string() }
+    }
+}
+
+fn least_limit(least: usize) -> String {
+    match least {
+        usize::MAX => ", even in 2^64 slices".to_owned(),
+        _ => format!("; the least that would do is {least}"),
     }
 }
 

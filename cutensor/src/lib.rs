@@ -72,7 +72,7 @@ pub use cutensor_core::{Binary, Precision, Reduce, Unary};
 pub use einsum::{Einsum, contract_all, einsum, einsum_into};
 pub use error::{Error, Result, Status};
 pub use layout::{IntoModes, MAX_RANK, Mode, TensorDescriptor};
-pub use network::{Network, NetworkPlan, NetworkRun, Progress, Step};
+pub use network::{Network, NetworkPlan, NetworkRun, Objective, Progress, Scaled, Step};
 pub use ops::{
     Contraction, Convolution, ConvolutionPlan, Elementwise, ElementwisePlan, Permutation,
     PermutationPlan, Plan, Reduction, ReductionPlan, Term, contract, convolve, elementwise, gemm,

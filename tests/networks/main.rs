@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use cases::NetworkCase;
 use cutensor::prelude::*;
-use cutensor::{Network, Result};
+use cutensor::{Network, Objective, Result};
 use cutensor_tests::{Lattice, Outcome};
 use libtest_mimic::{Arguments, Trial};
 
@@ -17,6 +17,7 @@ fn main() -> ExitCode {
     let mut trials = vec![
         Trial::test("orders_are_as_cheap_as_cotengras", orders_are_as_cheap_as_cotengras),
         Trial::test("thousands_of_operands", thousands_of_operands),
+        Trial::test("many_slices_are_as_accurate_as_one", many_slices_are_as_accurate_as_one),
         Trial::test("real_peak", real_peak),
     ];
     for case in cases::networks() {
@@ -46,15 +47,15 @@ fn orders_are_as_cheap_as_cotengras() -> Outcome {
     Ok(())
 }
 
-/// In one order whole, and in another sliced.
+/// Whole, and sliced for the other objective.
 fn value(case: &NetworkCase, numpy: f64) -> Outcome {
     let device = Device::cpu();
     let load = |((shape, values), modes)| device.from_vec(modes, shape, values);
     let operands = case.operands().zip(&case.inputs).map(load).collect::<Result<Vec<_>>>()?;
     let network = network(case)?.effort(EFFORT / 5);
     let whole = network.plan(&device)?;
-    let sliced = network.seed(1).min_slices(4).plan(&device)?;
-    assert!(sliced.slices() >= 4 && sliced.path() != whole.path());
+    let sliced = network.seed(1).objective(Objective::Time).min_slices(4).plan(&device)?;
+    assert!(sliced.slices() >= 4);
     for plan in [whole, sliced] {
         let checksum = case.checksum(&plan.run(&operands)?.to_vec()?);
         assert!((checksum / numpy - 1.0).abs() < 1e-9, "{checksum} is not {numpy}, in {plan}");
@@ -80,6 +81,17 @@ fn thousands_of_operands() -> Outcome {
     Ok(())
 }
 
+fn many_slices_are_as_accurate_as_one() -> Outcome {
+    const LENGTH: usize = 1 << 18;
+    let device = Device::cpu();
+    let tenths = device.from_vec("i", [LENGTH], vec![0.1_f32; LENGTH])?;
+    let plan =
+        Network::einsum("i,i,i->", &[[LENGTH]; 3])?.min_slices(LENGTH as u64).plan(&device)?;
+    let error = f64::from(plan.run(&[&tenths; 3])?.to_scalar()?) / (1e-3 * LENGTH as f64) - 1.0;
+    assert!(plan.slices() == LENGTH as u64 && error.abs() < 6e-7, "{error}");
+    Ok(())
+}
+
 fn real_peak() -> Outcome {
     let device = Device::cpu();
     let lattice = Lattice::new(6, 6, 9);
@@ -88,6 +100,8 @@ fn real_peak() -> Outcome {
     for limit in [usize::MAX, 24 << 20, 16 << 20, 12 << 20] {
         let plan = network.clone().memory_limit(limit).plan(&device)?;
         assert_eq!(plan.slices() > 1, limit < usize::MAX);
+        // This plans the kernels, which stay in the cache under its own limit.
+        plan.run(&operands)?;
         // New threads, which have no buffers yet.
         let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build()?;
         let (result, peak) = allocator::peak_during(|| pool.install(|| plan.run(&operands)));

@@ -4,6 +4,8 @@
 
 #[cfg(feature = "mpi")]
 mod rank;
+#[cfg(feature = "mpi")]
+mod signed_minima;
 
 use std::env;
 use std::path::Path;

@@ -18,6 +18,7 @@ pub fn run() -> Outcome {
     element_type::<f16>(&world, &device)?;
     element_type::<f32>(&world, &device)?;
     element_type::<Complex64>(&world, &device)?;
+    rescaling(&world, &device)?;
     failures(&world, &device)?;
     let half = world.split_by_color(Color::with_value(world.rank() % 2)).ok_or("no colour")?;
     values(&half, &device)?;
@@ -30,11 +31,11 @@ fn values(world: &SimpleCommunicator, device: &Device) -> Outcome {
     let lattice = Lattice::new(4, 4, 3);
     let (operands, one) = (lattice.operands(device)?, device.tensor("", &arr0(1.0))?);
     // Left alone, the ranks would plan differently.
-    let network = lattice.network()?.differentiate([5]).effort(5000).seed(rank);
-    let limit = network.clone().seed(0).plan::<f64>(device)?.peak_bytes() - 1;
+    let network = lattice.network()?.differentiate([5]).min_slices(2).effort(5000).seed(rank);
+    let limit = network.clone().seed(0).plan::<f64>(device)?.peak_bytes() / 2;
     let own_limit = if rank == ranks - 1 { limit } else { usize::MAX };
     let plan = network.memory_limit(own_limit).plan_across(device, world)?;
-    assert!(plan.peak_bytes() <= limit && plan.slices() >= ranks.max(2));
+    assert!(plan.peak_bytes() <= limit && plan.slices() >= ranks.max(2), "{plan}, within {limit}");
 
     let mut counts = Vec::new();
     let run = NetworkRun::new(&plan, &operands).across(world).progress(|progress| {
@@ -58,6 +59,27 @@ fn element_type<T: Number>(world: &SimpleCommunicator, device: &Device) -> Outco
         let plan = Network::einsum("i,i", &[[length]; 2])?.plan_across(device, world)?;
         let result = NetworkRun::new(&plan, &[&x; 2]).across(world).to_tensor()?.to_scalar()?;
         assert_eq!(result.to_c64(), element.to_c64() * element.to_c64() * length as f64);
+    }
+    Ok(())
+}
+
+/// The slices differ in size, so the ranks' exponents do. With one element, all ranks but one are idle.
+fn rescaling(world: &SimpleCommunicator, device: &Device) -> Outcome {
+    for (bits, mantissa, exponent) in [(&[40][..], 0.5, 281), (&[-40, 40, 0, 40], 0.5, 282)] {
+        let vector = |sign: i32| bits.iter().map(|bits| 2_f32.powi(sign * bits)).collect();
+        let [x, y] = [1, -1].map(|sign| device.from_vec("i", [bits.len()], vector(sign)));
+        let (x, y, extents) = (x?, y?, [('i', bits.len())]);
+        let plan = Network::new(["i"; 7], "", extents)?.plan_across(device, world)?;
+        let scaled = NetworkRun::new(&plan, &[&x; 7]).across(world).to_scaled()?;
+        assert_eq!((scaled.mantissa.to_scalar()?, scaled.exponent), (mantissa, exponent));
+
+        let network =
+            Network::new([["i"; 7], ["j"; 7]].concat(), "", [('i', bits.len()), ('j', 1)])?;
+        let (plan, y) =
+            (network.plan_across(device, world)?, y.view().slice('i', bits.len() - 1..)?);
+        let operands = [x.view(), y].map(|view| vec![view; 7]).concat();
+        let product = NetworkRun::new(&plan, &operands).across(world).to_tensor()?;
+        assert_eq!(product.to_scalar()?, mantissa * 2_f32.powi(exponent as i32 - 280));
     }
     Ok(())
 }

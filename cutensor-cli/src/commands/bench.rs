@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use cutensor::prelude::*;
-use cutensor::{Complex64, Network};
+use cutensor::{Complex64, Network, Objective};
 
 use crate::arguments::{Arithmetic, DeviceName, Extent, seconds, shapes};
 use crate::number::{Number, Type, reserve, with_type};
@@ -43,8 +43,8 @@ fn compare<T: Number>(options: &Options, out: &mut dyn Write) -> Result<()> {
     let Options { expression, element, .. } = options;
     let shapes = shapes(expression, &options.extents)?;
     // With no effort, this is the order that `einsum` takes.
-    let network = Network::einsum(expression, &shapes)?.effort(0).memory_limit(usize::MAX);
-    let network = network.precision(options.arithmetic.precision);
+    let network = Network::einsum(expression, &shapes)?.effort(0).objective(Objective::Time);
+    let network = network.memory_limit(usize::MAX).precision(options.arithmetic.precision);
     let flops = network.plan::<T>(&Device::cpu())?.flops();
     let devices = devices(options.device)?;
     let mut rng = fastrand::Rng::with_seed(0);

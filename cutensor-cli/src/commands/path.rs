@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
-use cutensor::{Device, Element, Network, NetworkPlan};
+use cutensor::{Device, Element, Network, NetworkPlan, Objective};
 use serde_json::json;
 
 use crate::arguments::{Extent, Search, shapes};
@@ -42,7 +42,8 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
         (Network::einsum(source, &shapes(source, extents)?)?, Names::default())
     };
     // The plan may be for another machine, so this one's memory is no limit.
-    let network = options.search.apply(network.memory_limit(usize::MAX));
+    let network =
+        options.search.apply(network.memory_limit(usize::MAX).objective(Objective::MultiplyAdds));
     with_type!(options.element, report(&network, &names, options, out))
 }
 

@@ -51,7 +51,7 @@ struct EinsumBenchmark {
 
 pub fn parse(text: &str) -> Result<Description> {
     let all = serde_json::Deserializer::from_str(text).into_iter::<HashMap<String, IgnoredAny>>();
-    let all = all.collect::<Result<Vec<_>, _>>()?;
+    let all = all.collect::<Result<Vec<_>, _>>().context("it is not a JSON object")?;
     let [keys] = &all[..] else { bail!("it holds {} networks, not one", all.len()) };
     if keys.contains_key("extents") {
         let Own { inputs, output, extents } = serde_json::from_str(text)?;

@@ -91,6 +91,20 @@ fn an_overflow_gets_a_warning_and_an_infinite_operand_does_not() {
 }
 
 #[test]
+fn a_long_product_is_rescaled_and_can_be_printed_scaled() {
+    let folder = array("<f4", "(2,)", [2_f32.powi(100); 2].map(f32::to_le_bytes));
+    let small = array("<f4", "(2,)", [2_f32.powi(-100); 2].map(f32::to_le_bytes));
+    fs::copy(small.path().join("x.npy"), folder.path().join("y.npy")).unwrap();
+    let product =
+        format!("{}j,j,j,j,j,j,j{}{}", "i,".repeat(7), " x.npy".repeat(7), " y.npy".repeat(7));
+    assert_eq!(print(&product, &folder).out, "4\n");
+    assert_eq!(print(&format!("{product} --no-rescale"), &folder).out, "NaN\n");
+    assert_eq!(print("×,×->× x.npy x.npy --scaled", &folder).out, "[0.5, 0.5] * 2^201\n");
+    assert_eq!(print("i,i x.npy x.npy --scaled -o z.npy", &folder).out, "* 2^202\n");
+    assert_eq!(print("-> z.npy", &folder).out, "0.5\n");
+}
+
+#[test]
 fn standard_input_and_output_carry_numpys_very_bytes() {
     let (folder, source) = (tempdir().unwrap(), Path::new(ARRAYS).join("cube.npy"));
     let mut copy = cutensor("einsum ijk - -o -");

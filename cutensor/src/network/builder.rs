@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::order::{self, Budget};
+use super::order::{Budget, Search};
 use super::slicer::Slicer;
-use super::{Dataflow, Graph, NetworkPlan, Order, Slicing};
+use super::{Dataflow, Graph, NetworkPlan, Objective, Order, Slicing};
 use crate::problem::ElementType;
 use crate::{
     Device, Element, Error, IntoModes, Mode, Precision, Result, TensorDescriptor, notation,
@@ -36,11 +36,13 @@ use crate::{
 pub struct Network {
     pub(super) graph: Arc<Graph>,
     budget: Option<Budget>,
+    objective: Option<Objective>,
     seed: u64,
     path: Option<Vec<Vec<usize>>>,
     pub(super) memory_limit: Option<usize>,
     pub(super) min_slices: u64,
     pub(super) precision: Precision,
+    pub(super) rescale: Option<bool>,
     pub(super) differentiated: Vec<usize>,
 }
 
@@ -57,6 +59,11 @@ impl Network {
     /// A network of operands with the modes `inputs`, and a result with the modes `output`.
     ///
     /// `extents` pairs each mode with its extent.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Mode`] for a mode with no extent or two, or one that the output repeats or alone has.
+    /// Also if there is no operand, or one has too many axes or elements.
     pub fn new(
         inputs: impl IntoIterator<Item = impl IntoModes>,
         output: impl IntoModes,
@@ -69,6 +76,10 @@ impl Network {
     }
 
     /// The network that an [`einsum`](crate::einsum()) expression makes of operands of these shapes.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Expression`] if it is malformed, or does not fit the shapes.
     pub fn einsum(expression: &str, shapes: &[impl AsRef<[usize]>]) -> Result<Self> {
         let shapes: Vec<_> = shapes.iter().map(AsRef::as_ref).collect();
         let (inputs, output) = notation::resolve(expression, &shapes)?;
@@ -79,11 +90,13 @@ impl Network {
         Self {
             graph: Arc::new(graph),
             budget: None,
+            objective: None,
             seed: 0,
             path: None,
             memory_limit: None,
             min_slices: 1,
             precision: Precision::Full,
+            rescale: None,
             differentiated: Vec::new(),
         }
     }
@@ -92,17 +105,25 @@ impl Network {
     /// [time limit](Self::time_limit). A core makes some twenty million in a second.
     ///
     /// An effort and a [seed](Self::seed) give the same order on any number of threads. The default
-    /// grows with the cost of the network, up to 50 million. With 0 the order is greedy. Up to 12
-    /// operands get the cheapest order there is, whatever the effort.
+    /// grows with the cost of the network, up to 50 million. With 0 it is the quick order of
+    /// `einsum`. Up to 12 operands get the best order there is, whatever the effort.
     pub fn effort(mut self, moves: u64) -> Self {
         self.budget = Some(Budget::Moves(moves));
         self
     }
 
-    /// Searches for an order for this long, on all of rayon's threads, in place of an
-    /// [effort](Self::effort). Slicing may take as long again.
+    /// Searches and slices for this long, on all of rayon's threads, in place of an
+    /// [effort](Self::effort). The first greedy order is finished however long that takes.
     pub fn time_limit(mut self, time: Duration) -> Self {
         self.budget = Some(Budget::Time(time));
+        self
+    }
+
+    /// Sets what the search minimises. The default is [`Objective::Time`], but
+    /// [`Objective::MultiplyAdds`] under a [memory limit](Self::memory_limit) of `usize::MAX`, where
+    /// the plan need not be one that can run.
+    pub fn objective(mut self, objective: Objective) -> Self {
+        self.objective = Some(objective);
         self
     }
 
@@ -144,6 +165,17 @@ impl Network {
         self
     }
 
+    /// Says whether to keep intermediates within their type's range, by powers of two. That is the
+    /// default beyond 12 operands.
+    ///
+    /// A run that stays in range gives the same bits either way. One that does not is repeated with
+    /// rescaling, on copies of the operands that come on top of the memory limit. To find out which it
+    /// was, a run on a GPU waits for its result, unless it is being captured in a graph.
+    pub fn rescale(mut self, rescale: bool) -> Self {
+        self.rescale = Some(rescale);
+        self
+    }
+
     /// Plans for the [gradients](crate::NetworkRun::gradients) of the operands with these numbers too.
     pub fn differentiate(mut self, operands: impl IntoIterator<Item = usize>) -> Self {
         self.differentiated = operands.into_iter().collect();
@@ -151,6 +183,11 @@ impl Network {
     }
 
     /// Finds an order and a slicing for operands of type `T` on `device`. No tensor is allocated.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::MemoryLimit`] if no slicing fits, [`Error::Path`] for a path that does not suit the
+    /// network, and [`Error::Unsupported`] for a precision or a gradient that does not.
     pub fn plan<T: Element>(&self, device: &Device) -> Result<NetworkPlan<T>> {
         let limit = self.limit_on(device, 1)?;
         NetworkPlan::new(self, device, limit, self.decide(T::TYPE, limit)?)
@@ -163,16 +200,31 @@ impl Network {
 
     pub(super) fn decide(&self, element: ElementType, limit: usize) -> Result<Strategy> {
         self.check(element)?;
-        let (order, budget) = match &self.path {
-            Some(path) => (Order::from_path(self.graph.inputs.len(), path)?, Budget::Moves(0)),
-            None => order::search(&self.graph, self.budget, self.seed)?,
-        };
+        let is_unlimited = limit == usize::MAX;
+        let by_default = if is_unlimited { Objective::MultiplyAdds } else { Objective::Time };
+        let objective = self.objective.unwrap_or(by_default);
         let compile = |order: &Order, slicing: &Slicing| {
             Dataflow::new(&self.graph, order, slicing, element, &self.differentiated)
         };
-        let mut slicer = Slicer::new(&self.graph, &compile, order)?;
-        let unsliced_cost = slicer.cost();
-        slicer.fit(limit, budget, self.seed)?;
+        let start = |order| Slicer::new(&self.graph, &compile, objective, &order);
+        let (mut slicer, search) = match &self.path {
+            Some(path) => (start(Order::from_path(self.graph.inputs.len(), path)?)?, None),
+            None => {
+                let mut search = Search::begin(&self.graph, objective, self.budget, self.seed);
+                // A run holds a few tensors as large as its largest.
+                let is_tight = 4.0 * search.width() * element.size() as f64 > limit as f64;
+                let saves_time =
+                    is_tight && !is_unlimited && matches!(search.budget(), Budget::Time(_));
+                let mut slicer = start(search.run(if saves_time { 0.5 } else { 1.0 })?)?;
+                if saves_time && slicer.fits(limit) {
+                    let longer = start(search.run(1.0)?)?;
+                    slicer = if longer.fits(limit) { longer } else { slicer };
+                }
+                (slicer, Some(search))
+            }
+        };
+        let unsliced_cost = slicer.multiply_adds();
+        slicer.fit(limit, search)?;
         slicer.spread(self.min_slices, limit)?;
         let (order, slicing) = slicer.finish();
         Ok(Strategy { order, slicing, unsliced_cost })

@@ -3,18 +3,17 @@
 use num_complex::Complex64;
 
 use super::dataflow::Dataflow;
+use super::job::Job;
 use super::lowering::Manner;
+use super::range::Guard;
 use super::slicing::Slice;
+use super::team::Alone;
 use super::worker::Worker;
 use crate::dispatch::{ZERO, transfer};
 use crate::memory::Buffer;
 use crate::operand::{RawTensor, RawView, SlotMut, safety};
 use crate::runtime::{Executable, Place};
-use crate::{Device, Element, Error, Operand, Precision, Result};
-
-pub(crate) fn raw_views<T: Element>(operands: &[impl Operand<T>]) -> Vec<RawView<'_>> {
-    operands.iter().map(|operand| operand.positional().raw).collect()
-}
+use crate::{Device, Error, Precision, Result};
 
 impl Dataflow {
     /// `alpha * value`, for a dataflow of one slice and no gradients, on the device of the first
@@ -47,7 +46,7 @@ impl Dataflow {
         }
         self.check(operands, home, "the output")?;
         safety::check_has_data(output.0.place, || "the output".to_owned())?;
-        if self.working == self.element && !self.accumulates {
+        if self.working == self.element && !self.accumulates && !self.is_guarded {
             return self.write(operands, precision, [alpha, beta], output);
         }
         let value = self.run_checked(operands, home, precision, alpha)?;
@@ -64,6 +63,19 @@ impl Dataflow {
         precision: Precision,
         alpha: Complex64,
     ) -> Result<RawTensor> {
+        if self.is_guarded {
+            let (devices, spare_bytes) = (std::slice::from_ref(home), usize::MAX);
+            let job = Job {
+                dataflow: self,
+                inputs: operands,
+                home,
+                devices,
+                team: &Alone,
+                precision,
+                spare_bytes,
+            };
+            return Ok(job.run(alpha, None)?.swap_remove(0));
+        }
         let mut result = self.allocate_outputs(home, false)?.swap_remove(0);
         self.write(operands, precision, [alpha, ZERO], result.slot_mut())?;
         self.round(result)
@@ -76,8 +88,8 @@ impl Dataflow {
         scalars: [Complex64; 2],
         output: SlotMut<'_>,
     ) -> Result<()> {
-        let (device, manner) =
-            (output.0.place.device, Manner { precision, adds: scalars[1] != ZERO });
+        let device = output.0.place.device;
+        let manner = Manner { precision, adds: scalars[1] != ZERO, guard: Guard::None };
         let (inputs, arena) = (operands.iter().map(RawView::slot), self.allocate_arena(device)?);
         let mut worker = Worker::new(self, device, manner, inputs, [output], arena.as_ref())?;
         worker.enter(&Slice::new())?;
@@ -112,11 +124,8 @@ impl Dataflow {
 
     /// `idle` says that no slice will run, so that they must be zeros as they are.
     pub(super) fn allocate_outputs(&self, device: &Device, idle: bool) -> Result<Vec<RawTensor>> {
-        let allocate =
-            if self.accumulates || idle { Device::allocate_zeroed } else { Device::allocate };
-        self.outputs()
-            .map(|term| RawTensor::new(device, self.working, &term.descriptor, allocate))
-            .collect()
+        let make = if self.accumulates || idle { RawTensor::zeros } else { RawTensor::for_output };
+        self.outputs().map(|term| make(device, self.working, &term.descriptor)).collect()
     }
 
     /// A complete output, in the type of the operands.

@@ -1,157 +1,81 @@
-//! One run of a plan, with its slices dealt out to devices and ranks.
+//! One run of a dataflow: a pass over its slices, and another that rescales if the first calls for it.
 
-use std::ops::Range;
+use num_complex::Complex64;
 
 use super::dataflow::Dataflow;
-use super::lowering::Manner;
-use super::progress::{Callback, Reporter};
-use super::worker::Worker;
-use crate::dispatch::{ONE, transfer};
+use super::pass::Pass;
+use super::progress::{Callback, Progress};
+use super::range::{Gauges, Guard, RawScaled, are_finite};
+use super::team::Team;
+use crate::dispatch::ONE;
 use crate::operand::{RawTensor, RawView};
+use crate::runtime::is_recording;
 use crate::{Device, Precision, Result};
 
-/// The processes that share a run.
-pub(super) trait Team {
-    /// This one's number, and how many there are.
-    fn place(&self) -> (u64, u64);
-
-    /// Waits for the others, and adds up the slices that all have done. Fails if another has failed.
-    fn meet(&self, slices_done: u64) -> Result<u64>;
-
-    /// Replaces each one's `tensor` with the sum of all.
-    fn add_up(&self, tensor: &mut RawTensor) -> Result<()>;
-}
-
-pub(super) struct Alone;
-
-impl Team for Alone {
-    fn place(&self) -> (u64, u64) {
-        (0, 1)
-    }
-
-    fn meet(&self, slices_done: u64) -> Result<u64> {
-        Ok(slices_done)
-    }
-
-    fn add_up(&self, _: &mut RawTensor) -> Result<()> {
-        Ok(())
-    }
-}
-
+/// Both ways to run it return the result, and then the gradients.
+#[derive(Clone, Copy)]
 pub(super) struct Job<'a> {
     pub dataflow: &'a Dataflow,
+    /// They have passed the dataflow's [`check`](Dataflow::check).
+    pub inputs: &'a [RawView<'a>],
     /// Where the inputs are, and the outputs go.
     pub home: &'a Device,
     /// Where the slices run. There is at least one.
     pub devices: &'a [Device],
+    pub team: &'a dyn Team,
     pub precision: Precision,
-    /// The most scratch memory that a step may use.
-    pub workspace_limit: usize,
-    pub progress: Option<Callback<'a>>,
+    /// What the memory limit leaves beside the tensors.
+    pub spare_bytes: usize,
 }
 
 impl Job<'_> {
-    /// Returns the result, and then the gradients.
-    pub fn run(mut self, inputs: &[RawView<'_>], team: &dyn Team) -> Result<Vec<RawTensor>> {
-        let Self { dataflow, home, .. } = self;
-        dataflow.check(inputs, home, "the plan")?;
-        let busy = self.own_slices(team).take(self.devices.len()).count();
-        self.devices = &self.devices[..busy.max(1)];
-        let devices = self.devices;
-
-        let copies = devices.iter().map(|device| {
-            let elsewhere = inputs.iter().filter(|_| device != home);
-            elsewhere.map(|input| transfer::duplicate(input.slot(), device)).collect()
-        });
-        let copies: Vec<Vec<_>> = copies.collect::<Result<_>>()?;
-        let shares = devices.iter().map(|device| dataflow.allocate_outputs(device, busy == 0));
-        let mut shares: Vec<_> = shares.collect::<Result<_>>()?;
-
-        let arenas = devices.iter().map(|device| dataflow.allocate_arena(device));
-        let arenas: Vec<_> = arenas.collect::<Result<_>>()?;
-        let capped = |device: &Device| {
-            device.with_workspace_limit(device.workspace_limit().min(self.workspace_limit))
-        };
-        let handles: Vec<_> = devices.iter().map(capped).collect();
-
-        let manner = Manner { precision: self.precision, adds: dataflow.accumulates };
-        let workers = shares.iter_mut().enumerate().map(|(number, own)| {
-            let inputs: Vec<_> = match copies[number].is_empty() {
-                true => inputs.iter().map(RawView::slot).collect(),
-                false => copies[number].iter().map(RawTensor::slot).collect(),
-            };
-            let outputs = own.iter_mut().map(RawTensor::slot_mut);
-            Worker::new(
-                dataflow,
-                &handles[number],
-                manner,
-                inputs,
-                outputs,
-                arenas[number].as_ref(),
-            )
-        });
-        self.work(workers.collect::<Result<_>>()?, team)?;
-        drop(arenas);
-
-        let mut outputs = self.gather(shares)?;
-        outputs.iter_mut().try_for_each(|output| team.add_up(output))?;
-        outputs.into_iter().map(|output| dataflow.round(output)).collect()
-    }
-
-    /// Slices are dealt in turn to the ranks, and by each to its devices, so that a given team
-    /// always adds the same numbers in the same order.
-    fn own_slices(&self, team: &dyn Team) -> impl Iterator<Item = u64> + use<> {
-        let (rank, ranks) = team.place();
-        (rank..self.dataflow.slices()).step_by(ranks as usize)
-    }
-
-    fn work(&mut self, mut workers: Vec<Worker<'_>>, team: &dyn Team) -> Result<()> {
-        let Self { dataflow, devices, .. } = *self;
-        let slices = dataflow.slices();
-        let mut own = self.own_slices(team);
-        let mut reporter = Reporter::new(dataflow, devices, self.progress.take());
-        let costs: Vec<_> = dataflow.assignments().map(|assignment| assignment.cost).collect();
-        // Step by step on all devices at once, so that no GPU waits for another's queue to drain.
-        let run = |workers: &mut [Worker], mut steps: Range<usize>, reporter: &mut Reporter| {
-            steps.try_for_each(|step| {
-                workers.iter_mut().try_for_each(|worker| worker.run(step..step + 1, [ONE; 2]))?;
-                reporter.after_step(costs[step])
-            })
-        };
-
-        let slice = |number| dataflow.slicing.slice(&dataflow.graph, number);
-        workers.iter_mut().try_for_each(|worker| worker.enter(&slice(0)))?;
-        run(&mut workers, 0..dataflow.setup.len(), &mut reporter)?;
-        let (mut done_here, mut done) = (0, 0);
-        while done < slices {
-            let mut busy = 0;
-            for (worker, number) in workers.iter_mut().zip(&mut own) {
-                worker.enter(&slice(number))?;
-                busy += 1;
+    /// The outputs times `alpha`.
+    pub fn run(
+        self,
+        alpha: Complex64,
+        mut progress: Option<Callback<'_>>,
+    ) -> Result<Vec<RawTensor>> {
+        // A graph cannot look at its results.
+        let is_guarded = self.dataflow.is_guarded && !is_recording();
+        let guard = if is_guarded { Guard::Watch } else { Guard::None };
+        let (mut outputs, gauges) = Pass { job: self, guard, alpha }.run(progress.as_mut())?;
+        if let Some(gauges) = gauges
+            && self.must_rescale(&outputs, &gauges)?
+        {
+            outputs.clear();
+            // Progress never falls, but the caller can still cancel.
+            let at_end = progress.map(|mut callback| -> Callback<'_> {
+                Box::new(move |it| {
+                    callback(Progress { slices_done: it.slices, fraction: 1.0, ..it })
+                })
+            });
+            outputs = self.rescaled(at_end)?;
+            for output in &mut outputs {
+                output.scale(alpha)?;
+                output.set_exponent(0)?;
             }
-            if busy > 0 {
-                run(&mut workers[..busy], dataflow.setup.len()..costs.len(), &mut reporter)?;
-            }
-            done_here += busy as u64;
-            done = team.meet(done_here)?;
-            reporter.after_slices(done)?;
         }
-        Ok(())
+        outputs.into_iter().map(|output| self.dataflow.round(output.tensor)).collect()
     }
 
-    /// Adds up the devices' outputs at home.
-    fn gather(&self, shares: Vec<Vec<RawTensor>>) -> Result<Vec<RawTensor>> {
-        let mut totals = Vec::<RawTensor>::new();
-        for (output, mut share) in shares.into_iter().flat_map(|own| own.into_iter().enumerate()) {
-            if share.slot().place.device != self.home {
-                share = transfer::duplicate(share.slot(), self.home)?;
-            }
-            let Some(total) = totals.get_mut(output) else {
-                totals.push(share);
-                continue;
-            };
-            transfer::add(share.slot(), ONE, total.slot_mut())?;
-        }
-        Ok(totals)
+    pub fn run_scaled(self, progress: Option<Callback<'_>>) -> Result<Vec<RawScaled>> {
+        let dataflow = self.dataflow.rescaled()?;
+        let round = |it: RawScaled| Ok(RawScaled { tensor: dataflow.round(it.tensor)?, ..it });
+        self.rescaled(progress)?.into_iter().map(round).collect()
+    }
+
+    /// One exponent would spread NaN from an operand to every element, so then the outputs stand.
+    fn must_rescale(self, outputs: &[RawScaled], gauges: &Gauges) -> Result<bool> {
+        let outputs: Vec<_> = outputs.iter().map(|output| output.tensor.slot()).collect();
+        let must = gauges.show_trouble(self.dataflow, &outputs)? && are_finite(self.inputs)?;
+        Ok(self.team.greatest(must.into())? != 0)
+    }
+
+    fn rescaled(self, mut progress: Option<Callback<'_>>) -> Result<Vec<RawScaled>> {
+        let job = Self { dataflow: self.dataflow.rescaled()?, ..self };
+        let (mut outputs, _) =
+            Pass { job, guard: Guard::Rescale, alpha: ONE }.run(progress.as_mut())?;
+        RawScaled::normalise(&mut outputs)?;
+        Ok(outputs)
     }
 }

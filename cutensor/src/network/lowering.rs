@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::dataflow::{Action, Assignment, Dataflow, Home, Value};
 use super::graph::Term;
+use super::range::Guard;
 use crate::lower::{Operation, Part};
 use crate::operand::Slot;
 use crate::program::{Memory, Program, Scalar};
@@ -19,12 +20,14 @@ pub(super) struct Manner {
     /// Whether an output becomes `alpha * value + beta * output` with the scalars of the run, and
     /// not just `alpha * value`.
     pub adds: bool,
+    pub guard: Guard,
 }
 
 impl Dataflow {
-    /// One instruction for each assignment, in a slice that starts at index 0 and has the `extents`.
+    /// The instructions for a slice that starts at index 0 and has the `extents`.
     ///
-    /// Its operands are the `externals`, which are the inputs and then the outputs, and last the arena.
+    /// Its operands are the `externals`, and last the arena. The externals are the inputs, the
+    /// outputs, and the gauges if there is a guard.
     pub(super) fn lower(
         &self,
         externals: &[Slot<'_>],
@@ -59,9 +62,23 @@ impl Dataflow {
                 [alpha, beta, Scalar::ZERO],
                 &parts[target],
             )?;
+            if !is_output {
+                let gauges = Memory::Operand(externals.len() - 1);
+                manner.guard.lower(&mut program, &parts[target], gauges, target)?;
+            }
         }
-        debug_assert_eq!(program.instructions.len(), self.assignments().count());
+        debug_assert_eq!(
+            program.instructions.len(),
+            self.instructions_before(usize::MAX, manner.guard)
+        );
         Ok(program)
+    }
+
+    /// Where the instructions of the assignment of this `number` start, or the end if there is none.
+    pub(super) fn instructions_before(&self, number: usize, guard: Guard) -> usize {
+        let number = number.min(self.setup.len() + self.per_slice.len());
+        let intermediates = number - self.output_assignments.partition_point(|&it| it < number);
+        number + intermediates * guard.instructions()
     }
 
     /// `value` with edges for modes.

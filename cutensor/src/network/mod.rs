@@ -10,22 +10,26 @@ mod graph;
 mod job;
 mod lowering;
 mod order;
+mod pass;
 mod plan;
 mod progress;
+mod range;
 #[cfg(feature = "mpi")]
 mod ranks;
 mod run;
 mod slicer;
 mod slicing;
+mod team;
 mod worker;
 
 pub use builder::Network;
+pub use order::Objective;
 pub use plan::{NetworkPlan, Step};
 pub use progress::Progress;
+pub use range::Scaled;
 pub use run::NetworkRun;
 
 pub(crate) use dataflow::Dataflow;
-pub(crate) use evaluate::raw_views;
 pub(crate) use graph::Graph;
 pub(crate) use order::Order;
 pub(crate) use slicing::Slicing;

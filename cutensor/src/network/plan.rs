@@ -39,7 +39,7 @@ pub(super) struct RawNetworkPlan {
     pub device: Device,
     pub limit: usize,
     pub precision: Precision,
-    pub strategy: Strategy,
+    strategy: Strategy,
     steps: Vec<Step>,
     pub value: Dataflow,
     pub with_gradients: Option<Dataflow>,
@@ -55,13 +55,16 @@ impl RawNetworkPlan {
     ) -> Result<Self> {
         let Network { graph, differentiated, .. } = network;
         let Strategy { order, slicing, .. } = &strategy;
-        let compile = |operands| Dataflow::new(graph, order, slicing, element, operands);
+        let compile = |operands| {
+            Dataflow::new(graph, order, slicing, element, operands)
+                .map(|it| it.rescaling(network.rescale))
+        };
         let tree = Tree::new(graph, &slicing.blocks, order)?;
         let steps = tree.nodes[tree.leaves..].iter().map(|node| Step {
             inputs: node.children,
             modes: node.legs.iter().map(|leg| graph.modes[leg.edge()]).collect(),
             elements: node.size,
-            multiply_adds: node.cost(),
+            multiply_adds: node.multiply_adds(),
         });
         Ok(Self {
             device: device.clone(),
@@ -93,6 +96,10 @@ impl<T: Element> NetworkPlan<T> {
     }
 
     /// Contracts `operands`, whose axes go by position. [`NetworkRun`] has the options.
+    ///
+    /// # Errors
+    ///
+    /// As [`NetworkRun::to_tensor`].
     pub fn run(&self, operands: &[impl Operand<T>]) -> Result<Tensor<T>> {
         NetworkRun::new(self, operands).to_tensor()
     }
@@ -107,9 +114,9 @@ impl<T: Element> NetworkPlan<T> {
         &self.raw.steps
     }
 
-    /// The multiply-adds of a run, over all its slices. This is what the search minimises.
+    /// The multiply-adds of a run, over all its slices.
     pub fn multiply_adds(&self) -> f64 {
-        self.raw.fullest().cost()
+        self.raw.fullest().multiply_adds()
     }
 
     /// The real floating-point operations of a run: 2 for a multiply-add, or 8 for a complex one.

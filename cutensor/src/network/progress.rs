@@ -22,8 +22,8 @@ pub(super) type Callback<'a> = Box<dyn FnMut(Progress) -> ControlFlow<()> + 'a>;
 /// The multiply-adds after which a slice that is not yet complete reports too.
 const WORK_BETWEEN_REPORTS: f64 = 4e9;
 
-pub(super) struct Reporter<'a> {
-    callback: Option<Callback<'a>>,
+pub(super) struct Reporter<'a, 'c> {
+    callback: Option<&'a mut Callback<'c>>,
     devices: &'a [Device],
     slices: u64,
     slices_done: u64,
@@ -33,8 +33,12 @@ pub(super) struct Reporter<'a> {
     work_reported: f64,
 }
 
-impl<'a> Reporter<'a> {
-    pub fn new(dataflow: &Dataflow, devices: &'a [Device], callback: Option<Callback<'a>>) -> Self {
+impl<'a, 'c> Reporter<'a, 'c> {
+    pub fn new(
+        dataflow: &Dataflow,
+        devices: &'a [Device],
+        callback: Option<&'a mut Callback<'c>>,
+    ) -> Self {
         let work = |steps: &[Assignment]| steps.iter().map(|step| step.cost).sum::<f64>();
         Self {
             callback,
@@ -46,6 +50,10 @@ impl<'a> Reporter<'a> {
             work_done: 0.0,
             work_reported: 0.0,
         }
+    }
+
+    pub fn is_heard(&self) -> bool {
+        self.callback.is_some()
     }
 
     pub fn after_step(&mut self, cost: f64) -> Result<()> {

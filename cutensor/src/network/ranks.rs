@@ -12,7 +12,7 @@ use mpi::collective::SystemOperation;
 use mpi::traits::{Communicator, CommunicatorCollectives, Equivalence, Root};
 
 use super::builder::Strategy;
-use super::job::Team;
+use super::team::Team;
 use super::{Network, NetworkPlan, NetworkRun, Order, Slicing};
 use crate::dispatch::transfer;
 use crate::operand::RawTensor;
@@ -28,6 +28,11 @@ impl Network {
     /// Every rank describes the same network. Rank 0 searches, for the lowest memory limit of any
     /// rank and with at least one slice for each, and sends its plan to the others. The ranks of one
     /// machine share its free memory by default.
+    ///
+    /// # Errors
+    ///
+    /// As [`plan`](Self::plan), on all ranks: the others get [`Error::OtherRank`]. And
+    /// [`Error::Unsupported`] if their networks differ.
     pub fn plan_across<T: Element>(
         &self,
         device: &Device,
@@ -49,7 +54,7 @@ impl Network {
         let neighbours = ranks.communicator.split_shared(0).size() as usize;
         let own_limit = self.limit_on(device, if device.is_gpu() { 1 } else { neighbours })?;
         ranks.meet(0)?;
-        let [limit] = ranks.reduce([own_limit], SystemOperation::min());
+        let limit = ranks.least_unsigned(own_limit as u64) as usize;
 
         let mut strategy = Strategy {
             order: Order { pairs: vec![[0; 2]; self.graph.inputs.len() - 1] },
@@ -111,8 +116,8 @@ impl<'a> Ranks<'a> {
         let mut hasher = DefaultHasher::new();
         value.hash(&mut hasher);
         self.meet(0)?;
-        let [least, not_greatest] =
-            self.reduce([hasher.finish(), !hasher.finish()], SystemOperation::min());
+        let hash = hasher.finish().cast_signed();
+        let [least, not_greatest] = self.least([hash, !hash]);
         if least != !not_greatest {
             let detail = format!("the MPI ranks do not all have the same {what}");
             return Err(Error::Unsupported { detail });
@@ -128,15 +133,16 @@ impl<'a> Ranks<'a> {
     }
 
     fn meeting(&self, slices_done: u64, failure: Option<&str>) -> Result<u64> {
-        let [slices_done, failures] =
-            self.reduce([slices_done, failure.is_some().into()], SystemOperation::sum());
+        let (own, mut sums) = ([slices_done, failure.is_some().into()], [0; 2]);
+        self.communicator.all_reduce_into(&own[..], &mut sums[..], SystemOperation::sum());
+        let [slices_done, failures] = sums;
         if failures == 0 {
             return Ok(slices_done);
         }
         self.stopped.set(true);
         let own = failure.map_or(i32::MAX, |_| self.communicator.rank());
-        let [rank] = self.reduce([own], SystemOperation::min());
-        let first = self.communicator.process_at_rank(rank);
+        let [rank] = self.least([own.into()]);
+        let first = self.communicator.process_at_rank(rank as i32);
         let mut message = failure.unwrap_or_default().as_bytes().to_vec();
         let mut length = message.len();
         first.broadcast_into(&mut length);
@@ -149,14 +155,17 @@ impl<'a> Ranks<'a> {
         })
     }
 
-    fn reduce<N: Equivalence + Copy, const LEN: usize>(
-        &self,
-        own: [N; LEN],
-        operation: SystemOperation,
-    ) -> [N; LEN] {
+    /// Only signed numbers are compared, since MPICH 4.0 takes unsigned ones for signed (mpich#6083).
+    fn least<const LEN: usize>(&self, own: [i64; LEN]) -> [i64; LEN] {
         let mut all = own;
-        self.communicator.all_reduce_into(own.as_slice(), all.as_mut_slice(), operation);
+        self.communicator.all_reduce_into(&own[..], &mut all[..], SystemOperation::min());
         all
+    }
+
+    /// Flipping the top bit keeps the order.
+    fn least_unsigned(&self, own: u64) -> u64 {
+        let [least] = self.least([own.cast_signed() ^ i64::MIN]);
+        (least ^ i64::MIN).cast_unsigned()
     }
 
     fn sum<N: Equivalence + Pod>(&self, bytes: &mut [u8]) {
@@ -174,6 +183,11 @@ impl Team for Ranks<'_> {
 
     fn meet(&self, slices_done: u64) -> Result<u64> {
         self.meeting(slices_done, None)
+    }
+
+    fn greatest(&self, own: i64) -> Result<i64> {
+        self.meet(0)?;
+        Ok(!self.least([!own])[0])
     }
 
     /// Goes through host memory, so that MPI need not know of GPUs.

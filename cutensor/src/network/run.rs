@@ -4,11 +4,14 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::ControlFlow;
 
-use super::job::{Alone, Job, Team};
+use super::job::Job;
 use super::plan::RawNetworkPlan;
 use super::progress::Callback;
-use super::{Dataflow, NetworkPlan, Progress, raw_views};
-use crate::operand::{RawTensor, RawView};
+use super::range::RawScaled;
+use super::team::{Alone, Team};
+use super::{Dataflow, NetworkPlan, Progress, Scaled};
+use crate::dispatch::ONE;
+use crate::operand::RawView;
 use crate::{Device, Element, Error, Operand, Result, Tensor};
 
 /// A run of a [`NetworkPlan`] with options: progress, more devices, MPI ranks and gradients.
@@ -51,7 +54,7 @@ impl<'a, T: Element> NetworkRun<'a, T> {
     pub fn new(plan: &'a NetworkPlan<T>, operands: &'a [impl Operand<T>]) -> Self {
         let raw = RawRun {
             plan: &plan.raw,
-            operands: raw_views(operands),
+            operands: operands.iter().map(|operand| operand.positional().raw).collect(),
             devices: std::slice::from_ref(&plan.raw.device),
             progress: None,
             #[cfg(feature = "mpi")]
@@ -78,8 +81,34 @@ impl<'a, T: Element> NetworkRun<'a, T> {
     }
 
     /// Contracts the network into a new tensor on the plan's device.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::PlanMismatch`] or [`Error::DeviceMismatch`] if the operands are not as planned, and
+    /// [`Error::Cancelled`] if the progress callback breaks.
     pub fn to_tensor(self) -> Result<Tensor<T>> {
-        Ok(Tensor::new(self.raw.run(None)?.swap_remove(0)))
+        let mut outputs = self.raw.run(None, |job, progress| job.run(ONE, progress))?;
+        Ok(Tensor::new(outputs.swap_remove(0)))
+    }
+
+    /// As [`to_tensor`](Self::to_tensor), for a result that may be too large or small for `T`. It
+    /// always [rescales](crate::Network::rescale).
+    ///
+    /// ```
+    /// use cutensor::{Network, NetworkRun, prelude::*};
+    ///
+    /// let x = ndarray::arr1(&[2_f32.powi(100)]);
+    /// let plan = Network::einsum("i,i,i", &[[1]; 3])?.plan(&Device::cpu())?;
+    /// let cube = NetworkRun::new(&plan, &[&x; 3]).to_scaled()?;
+    /// assert_eq!((cube.mantissa.to_scalar()?, cube.exponent), (0.5, 301));
+    /// # Ok::<(), cutensor::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As [`to_tensor`](Self::to_tensor). It cannot be captured in a graph.
+    pub fn to_scaled(self) -> Result<Scaled<T>> {
+        Ok(self.raw.run(None, |job, progress| job.run_scaled(progress))?.swap_remove(0).typed())
     }
 
     /// Returns the result, and a gradient for each operand that was named to
@@ -102,29 +131,59 @@ impl<'a, T: Element> NetworkRun<'a, T> {
     /// assert_eq!(gradients[1].to_vec()?, [1.0, 2.0, 2.0, 4.0]);
     /// # Ok::<(), cutensor::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// As [`to_tensor`](Self::to_tensor), and [`Error::Unsupported`] if the plan has no gradients.
     pub fn gradients(self, cotangent: &dyn Operand<T>) -> Result<(Tensor<T>, Vec<Tensor<T>>)> {
-        let mut outputs = self.raw.run(Some(cotangent.positional().raw))?;
+        let cotangent = Some(cotangent.positional().raw);
+        let mut outputs = self.raw.run(cotangent, |job, progress| job.run(ONE, progress))?;
         let result = Tensor::new(outputs.remove(0));
         Ok((result, outputs.into_iter().map(Tensor::new).collect()))
     }
+
+    /// As [`gradients`](Self::gradients), with an exponent for each, as from
+    /// [`to_scaled`](Self::to_scaled).
+    ///
+    /// # Errors
+    ///
+    /// As those two.
+    pub fn scaled_gradients(
+        self,
+        cotangent: &dyn Operand<T>,
+    ) -> Result<(Scaled<T>, Vec<Scaled<T>>)> {
+        let cotangent = Some(cotangent.positional().raw);
+        let mut outputs = self.raw.run(cotangent, |job, progress| job.run_scaled(progress))?;
+        let result = outputs.remove(0).typed();
+        Ok((result, outputs.into_iter().map(RawScaled::typed).collect()))
+    }
 }
 
+/// One of the ways to run a job.
+type Finish<R> = fn(Job<'_>, Option<Callback<'_>>) -> Result<R>;
+
 impl RawRun<'_> {
-    fn run(self, cotangent: Option<RawView<'_>>) -> Result<Vec<RawTensor>> {
+    fn run<R>(self, cotangent: Option<RawView<'_>>, finish: Finish<R>) -> Result<R> {
         #[cfg(feature = "mpi")]
         if let Some(communicator) = self.communicator {
             return super::ranks::Ranks::together(communicator, |ranks| {
-                let Dataflow { graph, slicing, element, differentiated, .. } =
+                let Dataflow { graph, order, slicing, element, differentiated, is_guarded, .. } =
                     self.dataflow(cotangent.is_some())?;
-                let order = &self.plan.strategy.order;
-                ranks.require_same("plan", (graph, order, slicing, element, differentiated))?;
-                self.run_in(ranks, cotangent)
+                let plan = (graph, order, slicing, element, differentiated, is_guarded);
+                ranks.require_same("plan", plan)?;
+                ranks.require_same("kind of result", std::any::type_name::<R>())?;
+                self.run_in(ranks, cotangent, finish)
             });
         }
-        self.run_in(&Alone, cotangent)
+        self.run_in(&Alone, cotangent, finish)
     }
 
-    fn run_in(self, team: &dyn Team, cotangent: Option<RawView<'_>>) -> Result<Vec<RawTensor>> {
+    fn run_in<R>(
+        self,
+        team: &dyn Team,
+        cotangent: Option<RawView<'_>>,
+        finish: Finish<R>,
+    ) -> Result<R> {
         let dataflow = self.dataflow(cotangent.is_some())?;
         let Self { plan, operands, devices, progress, .. } = self;
         let (given, planned) = (operands.len(), dataflow.graph.inputs.len());
@@ -135,12 +194,11 @@ impl RawRun<'_> {
         if devices.is_empty() {
             return Err(Error::Unsupported { detail: "a run needs a device".to_owned() });
         }
-        // A power of two, so that plans with similar limits share kernels.
-        let spare = plan.limit.saturating_sub(dataflow.tensor_bytes());
-        let workspace_limit = spare.checked_ilog2().map_or(0, |bits| 1 << bits);
-        let RawNetworkPlan { device: ref home, precision, .. } = *plan;
-        let inputs: Vec<_> = operands.into_iter().chain(cotangent).collect();
-        Job { dataflow, home, devices, precision, workspace_limit, progress }.run(&inputs, team)
+        let RawNetworkPlan { device: ref home, precision, limit, .. } = *plan;
+        let inputs: &Vec<_> = &operands.into_iter().chain(cotangent).collect();
+        dataflow.check(inputs, home, "the plan")?;
+        let spare_bytes = limit.saturating_sub(dataflow.tensor_bytes());
+        finish(Job { dataflow, inputs, home, devices, team, precision, spare_bytes }, progress)
     }
 }
 

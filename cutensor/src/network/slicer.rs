@@ -1,13 +1,9 @@
 //! Choosing what to slice.
 
-use std::time::Instant;
-
-use fastrand::Rng;
-
 use super::dataflow::Dataflow;
 use super::graph::{Edge, Graph};
-use super::order::{self, Budget};
-use super::{Order, Slicing};
+use super::order::Search;
+use super::{Objective, Order, Slicing};
 use crate::memory::ALIGNMENT;
 use crate::{Error, Result};
 
@@ -20,88 +16,110 @@ const LEAST_PENALTY: f64 = 0.01;
 /// How often cuts are exchanged for others, once the limit is met.
 const EXCHANGES: usize = 16;
 
-/// What adapting the order draws on.
-struct Effort {
-    budget: Budget,
-    start: Instant,
-    random: Rng,
-}
+/// A lower limit counts as this in judging width, so that its refusal can still name the least.
+const SMALL_LIMIT: usize = 1 << 20;
 
-impl Effort {
-    /// Only time runs out. Each adaptation gets its share of the moves, however many there are.
-    fn is_spent(&self) -> bool {
-        self.budget.is_spent_since(self.start)
-    }
-}
+type Compile<'a> = &'a dyn Fn(&Order, &Slicing) -> Result<Dataflow>;
 
 pub(super) struct Slicer<'a> {
     graph: &'a Graph,
-    compile: &'a dyn Fn(&Order, &Slicing) -> Result<Dataflow>,
-    order: Order,
+    compile: Compile<'a>,
+    objective: Objective,
     dataflow: Dataflow,
 }
 
 impl<'a> Slicer<'a> {
     pub fn new(
         graph: &'a Graph,
-        compile: &'a dyn Fn(&Order, &Slicing) -> Result<Dataflow>,
-        order: Order,
+        compile: Compile<'a>,
+        objective: Objective,
+        order: &Order,
     ) -> Result<Self> {
-        let dataflow = compile(&order, &Slicing::none(graph))?;
-        Ok(Self { graph, compile, order, dataflow })
+        let dataflow = compile(order, &Slicing::none(graph))?;
+        Ok(Self { graph, compile, objective, dataflow })
     }
 
-    pub fn cost(&self) -> f64 {
-        self.dataflow.cost()
+    pub fn multiply_adds(&self) -> f64 {
+        self.dataflow.multiply_adds()
+    }
+
+    pub fn fits(&self, limit: usize) -> bool {
+        self.dataflow.peak_bytes() <= limit
     }
 
     pub fn finish(self) -> (Order, Slicing) {
-        (self.order, self.dataflow.slicing)
+        (self.dataflow.order, self.dataflow.slicing)
     }
 
-    /// Slices until the peak is within `limit`, and then looks for cheaper ways to stay within it.
-    pub fn fit(&mut self, limit: usize, budget: Budget, seed: u64) -> Result<()> {
-        let mut effort = Effort { budget, start: Instant::now(), random: Rng::with_seed(seed) };
-        self.cut_until(limit, &mut effort, SHARE_OF_A_CUT)?;
+    /// Slices until the peak is within `limit`. With a `search`, it adapts the order as it goes, and
+    /// then looks for cheaper ways to stay within the limit.
+    pub fn fit(&mut self, limit: usize, mut search: Option<Search<'_>>) -> Result<()> {
+        if !self.fits(limit) && self.is_too_wide_for(limit) {
+            return Err(Error::MemoryLimit { limit, least: usize::MAX });
+        }
+        self.cut_until(limit, search.as_mut(), SHARE_OF_A_CUT)?;
+        let Some(mut search) = search else { return Ok(()) };
         for _ in 0..EXCHANGES {
-            if effort.is_spent() || self.dataflow.slices() == 1 {
+            if search.is_spent() || self.dataflow.slices() == 1 {
                 break;
             }
-            self.exchange_cuts(limit, &mut effort)?;
+            self.exchange_cuts(limit, &mut search)?;
         }
         Ok(())
+    }
+
+    /// Whether even the most slices that can be counted would leave an intermediate too large.
+    fn is_too_wide_for(&self, limit: usize) -> bool {
+        let most_elements = u64::MAX as f64 * limit.max(SMALL_LIMIT) as f64;
+        self.dataflow.values.iter().any(|value| {
+            let extents = value.edges.iter().map(|&edge| self.graph.extents[edge] as f64);
+            extents.product::<f64>() > most_elements
+        })
+    }
+
+    fn cost(&self) -> f64 {
+        self.dataflow.cost(self.objective)
+    }
+
+    fn sliced_as(&self, slicing: &Slicing) -> Result<Dataflow> {
+        (self.compile)(&self.dataflow.order, slicing)
     }
 
     /// Halves the blocks of one edge after another, and adapts the order to each cut.
     ///
     /// The limit decides only where this stops. So the least peak on the way is a limit that works,
     /// and no lower one does.
-    fn cut_until(&mut self, limit: usize, effort: &mut Effort, share: f64) -> Result<()> {
+    fn cut_until(
+        &mut self,
+        limit: usize,
+        mut search: Option<&mut Search<'_>>,
+        share: f64,
+    ) -> Result<()> {
         let mut least = usize::MAX;
-        while self.dataflow.peak_bytes() > limit {
+        while !self.fits(limit) {
             least = least.min(self.dataflow.peak_bytes());
             let Some(slicing) = self.best_cut(&self.relief()) else {
                 return Err(Error::MemoryLimit { limit, least });
             };
-            self.dataflow = (self.compile)(&self.order, &slicing)?;
-            self.adapt_order(effort, share)?;
+            self.dataflow = self.sliced_as(&slicing)?;
+            search.iter_mut().try_for_each(|search| self.adapt_order(search, share))?;
         }
         self.undo_needless_cuts(limit)
     }
 
     /// Undoes the cuts of a few edges, which were chosen for an order that has since changed, and
     /// cuts anew. Keeps the cheaper of before and after.
-    fn exchange_cuts(&mut self, limit: usize, effort: &mut Effort) -> Result<()> {
+    fn exchange_cuts(&mut self, limit: usize, search: &mut Search<'_>) -> Result<()> {
         let mut slicing = self.dataflow.slicing.clone();
-        let count = effort.random.usize(1..=4);
-        for (edge, _) in effort.random.choose_multiple(slicing.pieces(self.graph), count) {
+        let count = search.random.usize(1..=4);
+        for (edge, _) in search.random.choose_multiple(slicing.pieces(self.graph), count) {
             slicing.blocks[edge] = self.graph.extents[edge];
         }
-        let dataflow = (self.compile)(&self.order, &slicing)?;
-        let mut other = Self { dataflow, order: self.order.clone(), ..*self };
+        let dataflow = self.sliced_as(&slicing)?;
+        let mut other = Self { dataflow, ..*self };
         let share = SHARE_OF_A_CUT / 4.0;
-        other.adapt_order(effort, share)?;
-        if other.cut_until(limit, effort, share).is_ok() && other.cost() < self.cost() {
+        other.adapt_order(search, share)?;
+        if other.cut_until(limit, Some(search), share).is_ok() && other.cost() < self.cost() {
             *self = other;
         }
         Ok(())
@@ -113,7 +131,7 @@ impl<'a> Slicer<'a> {
         while self.dataflow.slices() < slices
             && let Some(slicing) = self.best_cut(&worth)
         {
-            let dataflow = (self.compile)(&self.order, &slicing)?;
+            let dataflow = self.sliced_as(&slicing)?;
             // What no slice changes is kept for all of them, so a cut can raise the peak.
             if dataflow.peak_bytes() <= limit {
                 self.dataflow = dataflow;
@@ -145,16 +163,17 @@ impl<'a> Slicer<'a> {
 
     /// Halves the edge that adds the least work for its `worth`.
     fn best_cut(&self, worth: &[f64]) -> Option<Slicing> {
-        let Dataflow { slicing, setup, per_slice, .. } = &self.dataflow;
-        let (mut work_over, mut total) = (vec![0.0; worth.len()], 0.0);
-        for assignment in setup.iter().chain(per_slice) {
-            assignment.edges.iter().for_each(|&edge| work_over[edge] += assignment.cost);
-            total += assignment.cost;
+        let Self { dataflow, objective, .. } = self;
+        let (slicing, mut work_over, mut total) = (&dataflow.slicing, vec![0.0; worth.len()], 0.0);
+        for (edges, cost) in dataflow.assignments().flat_map(|it| dataflow.charges(it, *objective))
+        {
+            edges.iter().for_each(|&edge| work_over[edge] += cost);
+            total += cost;
         }
         let score = |edge: Edge| {
             let pieces = |block: usize| self.graph.extents[edge].div_ceil(block) as f64;
             let growth = pieces(slicing.blocks[edge].div_ceil(2)) / pieces(slicing.blocks[edge]);
-            let repeated = 1.0 - work_over[edge] / total;
+            let repeated = 1.0 - work_over[edge] / f64::max(total, 1.0);
             ((repeated * (growth - 1.0)).ln_1p() + LEAST_PENALTY) / worth[edge]
         };
         let candidates =
@@ -165,18 +184,14 @@ impl<'a> Slicer<'a> {
         slicing.count(self.graph).map(|_| slicing)
     }
 
-    fn adapt_order(&mut self, effort: &mut Effort, share: f64) -> Result<()> {
-        if effort.is_spent() {
-            return Ok(());
-        }
-        let (budget, seed) = (effort.budget.share(share), effort.random.u64(..));
+    fn adapt_order(&mut self, search: &mut Search<'_>, share: f64) -> Result<()> {
         let slicing = self.dataflow.slicing.clone();
         // Memory and work trade about evenly, as one more cut halves the one and may double the other.
-        let burden = |dataflow: &Dataflow| dataflow.cost() * dataflow.peak_bytes() as f64;
-        for order in order::adapt(self.graph, &slicing.blocks, &self.order, budget, seed)? {
-            let dataflow = (self.compile)(&order, &slicing)?;
-            if dataflow.cost() <= self.cost() && burden(&dataflow) < burden(&self.dataflow) {
-                (self.order, self.dataflow) = (order, dataflow);
+        let burden = |slicer: &Self| slicer.cost() * slicer.dataflow.peak_bytes() as f64;
+        for order in search.adapt(&slicing.blocks, &self.dataflow.order, share)? {
+            let other = Self { dataflow: (self.compile)(&order, &slicing)?, ..*self };
+            if other.cost() <= self.cost() && burden(&other) < burden(self) {
+                *self = other;
             }
         }
         Ok(())
@@ -190,7 +205,7 @@ impl<'a> Slicer<'a> {
             for pieces in fewer.skip(1) {
                 let mut slicing = self.dataflow.slicing.clone();
                 slicing.blocks[edge] = self.graph.extents[edge].div_ceil(pieces);
-                let dataflow = (self.compile)(&self.order, &slicing)?;
+                let dataflow = self.sliced_as(&slicing)?;
                 if dataflow.peak_bytes() > limit {
                     break;
                 }

@@ -20,7 +20,7 @@ pub(super) struct Worker<'a> {
     dataflow: &'a Dataflow,
     device: &'a Device,
     manner: Manner,
-    /// The inputs and then the outputs, whole.
+    /// The inputs and then the outputs, whole. The gauges of a guard count as one more output.
     externals: Vec<Slot<'a>>,
     /// The program's operands, in the present slice.
     places: Vec<Place<'a>>,
@@ -111,12 +111,21 @@ impl<'a> Worker<'a> {
     /// before them have run, and only the last of them may add to an output.
     pub fn run(&mut self, assignments: Range<usize>, [alpha, beta]: [Complex64; 2]) -> Result<()> {
         let (_, executable) = self.compiled.as_ref().expect("a worker enters a slice first");
+        let start = |number| self.dataflow.instructions_before(number, self.manner.guard);
+        let instructions = start(assignments.start)..start(assignments.end);
         let name = |number: usize| self.dataflow.name(number);
         let run =
             Run { operands: &self.places, scalars: [alpha, beta, Complex64::ZERO], name: &name };
         // SAFETY: it was compiled on this device for these layouts and alignments. Each place is the
         // start of a block of the extents that it was lowered for. The outputs and the arena are
         // this worker's alone, and the program has no scratch memory.
-        unsafe { executable.run(self.device, assignments, run) }
+        unsafe { executable.run(self.device, instructions, run) }
+    }
+
+    /// The outputs, which the caller may write between slices, and the gauges.
+    pub fn written(&mut self) -> (&[Slot<'a>], Option<Slot<'a>>) {
+        let written = &self.externals[self.dataflow.input_count()..];
+        let (outputs, gauges) = written.split_at(self.dataflow.outputs().count());
+        (outputs, gauges.first().copied())
     }
 }

@@ -17,6 +17,11 @@ pub(super) struct Expression {
     pub output: Option<Subscripts>,
 }
 
+/// opt_einsum and cotengra go on through the code points when they run out of letters, as to `×`.
+fn is_label(character: char) -> bool {
+    character.is_ascii_alphabetic() || !(character.is_ascii() || character.is_whitespace())
+}
+
 pub(super) fn parse(text: &str) -> Result<Expression> {
     let characters: Vec<_> = text.chars().collect();
     let mut inputs = Vec::new();
@@ -50,7 +55,7 @@ pub(super) fn parse(text: &str) -> Result<Expression> {
             }
             ['.', '.', '.', ..] => (current.ellipsis, length) = (Some(current.labels.len()), 3),
             ['.', ..] => return refuse("'.'", "an ellipsis is three dots"),
-            [label, ..] if label.is_alphabetic() => current.labels.push(label),
+            [label, ..] if is_label(label) => current.labels.push(label),
             _ => return refuse(&format!("{:?}", characters[position]), "a label is a letter"),
         }
         position += length;

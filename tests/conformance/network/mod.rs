@@ -1,6 +1,7 @@
 //! Tensor networks: small ones on every engine. `tests/networks` has the large ones.
 
 mod gradients;
+mod numbers;
 mod planning;
 mod running;
 
@@ -17,6 +18,7 @@ pub fn register(suite: &mut Suite) {
         suite.everywhere(&format!("network::random::{name}::{seed}"), move |on| test(on, seed));
     }
     gradients::register(suite);
+    numbers::register(suite);
     planning::register(suite);
     running::register(suite);
 }

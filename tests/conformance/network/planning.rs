@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use cutensor::prelude::*;
-use cutensor::{Error, Network, NetworkPlan};
+use cutensor::{Error, Network, NetworkPlan, Objective};
 use cutensor_tests::{Lattice, Outcome, Suite, Target, assert_refused};
 use fastrand::Rng;
 
@@ -16,6 +16,10 @@ pub fn register(suite: &mut Suite) {
         ("paths_go_out_and_in", paths_go_out_and_in),
         ("any_number_of_threads_finds_one_order", any_number_of_threads_finds_one_order),
         ("a_time_limit_gives_an_order", a_time_limit_gives_an_order),
+        ("graphical_models_are_eliminated", graphical_models_are_eliminated),
+        ("the_quick_order_sweeps_a_sandwich", the_quick_order_sweeps_a_sandwich),
+        ("time_counts_memory_traffic", time_counts_memory_traffic),
+        ("labels_beyond_the_letters", labels_beyond_the_letters),
         ("far_too_large_to_run", far_too_large_to_run),
         ("the_least_limit_is_the_least", the_least_limit_is_the_least),
         ("what_no_slice_changes_is_counted_once", what_no_slice_changes_is_counted_once),
@@ -97,12 +101,56 @@ fn a_time_limit_gives_an_order(device: &Device) -> Outcome {
     Ok(())
 }
 
+/// Summing the modes of one side, one after another, takes 2^28.1 multiply-adds.
+fn graphical_models_are_eliminated(device: &Device) -> Outcome {
+    let pairs = (0..22).flat_map(|left| (22..44).map(move |right| vec![left, right]));
+    let inputs = (0..44).map(|mode| vec![mode]).chain(pairs);
+    let network = Network::new(inputs, "", (0..44).map(|mode| (mode, 2)))?;
+    let plan = unsliced(network.effort(0), device)?;
+    assert!(plan.multiply_adds().log2() <= 28.1, "{plan}");
+    Ok(())
+}
+
+/// ⟨ψ|H|ψ⟩ on 8 sites, with all the kets listed first and all the bras last.
+fn the_quick_order_sweeps_a_sandwich(device: &Device) -> Outcome {
+    let [ket, operator, bra, below, above] = [0, 10, 20, 30, 40];
+    let kets = (0..8).map(|site| vec![ket + site, below + site, ket + site + 1]);
+    let operators = (0..8).map(|n| vec![operator + n, below + n, above + n, operator + n + 1]);
+    let bras = (0..8).map(|site| vec![bra + site, above + site, bra + site + 1]);
+    let extents = (0..50).map(|mode| (mode, [256, 5, 256, 2, 2][mode / 10]));
+    let network = Network::new(kets.chain(operators).chain(bras), "", extents)?;
+    let plan = network.effort(0).plan::<f64>(device)?;
+    let sweep = 8.0 * (2.0 * 256_f64.powi(3) * 5.0 * 2.0 + 256.0 * 256.0 * 25.0 * 4.0);
+    assert!(plan.multiply_adds() <= sweep && plan.peak_bytes() < 64 << 20, "{plan}");
+    Ok(())
+}
+
+/// Two gates on a long state: one after the other, or fused for more multiply-adds and one pass.
+fn time_counts_memory_traffic(device: &Device) -> Outcome {
+    let shapes: [&[usize]; 3] = [&[1000, 3, 3], &[3, 3], &[3, 3]];
+    let network = Network::einsum("xab,aA,bB->xAB", &shapes)?;
+    let fewest = network.clone().objective(Objective::MultiplyAdds).plan::<f64>(device)?;
+    assert_eq!(fewest.multiply_adds(), 2.0 * 27_000.0);
+    assert_eq!(network.plan::<f64>(device)?.multiply_adds(), 81.0 + 81_000.0);
+    assert_eq!(unsliced(network, device)?.path(), fewest.path());
+    Ok(())
+}
+
+fn labels_beyond_the_letters(device: &Device) -> Outcome {
+    let network = Network::einsum("×÷,÷\u{300}->\u{300}×", &[[2, 3], [3, 4]])?;
+    assert_eq!(network.plan::<f32>(device)?.multiply_adds(), 24.0);
+    for stray in ["i1", "i\u{a0}", "i\u{2003}"] {
+        assert_refused(Network::einsum(stray, &[[2, 2]]), "at position 1");
+    }
+    Ok(())
+}
+
 fn far_too_large_to_run(device: &Device) -> Outcome {
     let lattice = Lattice::new(12, 12, 1000);
     let plan = unsliced(lattice.network()?.effort(20_000), device)?;
     assert_eq!((plan.path().len(), plan.peak_bytes()), (143, usize::MAX));
     assert!((1e36..1e60).contains(&plan.multiply_adds()), "{plan}");
-    assert_refused(lattice.network()?.effort(0).plan::<f64>(device), "cannot be sliced to fit");
+    assert_refused(lattice.network()?.effort(0).plan::<f64>(device), "even in 2^64 slices");
 
     let beyond_counting = Lattice::new(24, 24, 1 << 15).network()?;
     let interleaved = (0..575).map(|step| [(step * 2) % (575 - step), 575 - step]);

@@ -45,7 +45,8 @@ impl Audit {
     ) -> Result<Option<String>> {
         if self.are_finite && !all(result, Complex64::is_finite) {
             return Ok(Some(format!(
-                "the operands are finite, but the result is not: {element} has overflowed"
+                "the operands are finite, but the result is not: {element} has overflowed; \
+                 --scaled gives it as a mantissa and an exponent"
             )));
         }
         if !self.are_integers || self.bound < EXACT_INTEGERS {

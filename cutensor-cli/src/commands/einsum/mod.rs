@@ -42,6 +42,12 @@ pub struct Options {
     /// `cpu` or `cuda:N` [default: a usable GPU, or else the CPU]
     #[arg(long)]
     device: Option<DeviceName>,
+    /// Give the result as a mantissa and a power of two, so that it cannot overflow
+    #[arg(long)]
+    scaled: bool,
+    /// Let intermediates overflow and underflow, as they do with 12 operands or fewer
+    #[arg(long, conflicts_with = "scaled")]
+    no_rescale: bool,
     #[command(flatten)]
     search: Search,
     #[command(flatten)]
@@ -74,7 +80,10 @@ fn evaluate<T: Number>(
     let shapes: Vec<_> = layouts.iter().map(TensorDescriptor::extents).collect();
     let network =
         Network::einsum(&options.expression, &shapes).with_context(|| list(&files.arrays))?;
-    let network = options.search.apply(network).precision(options.arithmetic.precision);
+    let mut network = options.search.apply(network).precision(options.arithmetic.precision);
+    if options.no_rescale {
+        network = network.rescale(false);
+    }
     let output = Output::new(options.output.as_deref())?;
     let device = options.device.map_or_else(|| Ok(Device::best()), DeviceName::open)?;
 
@@ -88,15 +97,21 @@ fn evaluate<T: Number>(
     let operands = operands.collect::<Result<Vec<_>, _>>()?;
     // Only now is the device's free memory, which is the default limit, what the run will find.
     let plan = plan(network, &device)?;
-    let mut result = run_with_progress(&plan, &operands)?;
+    let run = with_progress(&plan, &operands)?;
+    let (mut result, exponent) = match options.scaled {
+        true => run.to_scaled().map(|scaled| (scaled.mantissa, Some(scaled.exponent)))?,
+        false => (run.to_tensor()?, None),
+    };
 
     if device.is_gpu() {
         result = result.to_device(&Device::cpu())?;
     }
-    if let Some(warning) = audit.warning(element, &plan, &operands, &result)? {
+    if !options.scaled
+        && let Some(warning) = audit.warning(element, &plan, &operands, &result)?
+    {
         eprintln!("warning: {warning}");
     }
-    output.write(result.as_ndarray().expect("the result is on the CPU"), out)
+    output.write(result.as_ndarray().expect("the result is on the CPU"), exponent, out)
 }
 
 /// The library's messages number the operands, and the user knows them by name.
@@ -125,21 +140,21 @@ fn plan<T: Element>(network: Network, device: &Device) -> Result<NetworkPlan<T>>
 }
 
 /// The bar goes to standard error, and only if that is a terminal.
-fn run_with_progress<T: Element>(
-    plan: &NetworkPlan<T>,
-    operands: &[View<'_, T>],
-) -> Result<Tensor<T>> {
+fn with_progress<'a, T: Element>(
+    plan: &'a NetworkPlan<T>,
+    operands: &'a [View<'_, T>],
+) -> Result<NetworkRun<'a, T>> {
+    let run = NetworkRun::new(plan, operands);
     if plan.multiply_adds() < LONG_WORK {
-        return Ok(plan.run(operands)?);
+        return Ok(run);
     }
     let style = ProgressStyle::with_template("{wide_bar} {percent:>3}%, {elapsed}, {eta} left")?;
     let bar =
         ProgressBar::new(BAR_POSITIONS).with_style(style).with_finish(ProgressFinish::AndClear);
     bar.tick();
     bar.enable_steady_tick(Duration::from_millis(250));
-    let run = NetworkRun::new(plan, operands).progress(move |progress| {
+    Ok(run.progress(move |progress| {
         bar.set_position((progress.fraction * BAR_POSITIONS as f64) as u64);
         ControlFlow::Continue(())
-    });
-    Ok(run.to_tensor()?)
+    }))
 }

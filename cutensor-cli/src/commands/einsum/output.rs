@@ -34,19 +34,34 @@ impl Output {
         Ok(Self::Path(path.to_owned(), destination))
     }
 
-    pub fn write<T: Number>(self, array: ArrayViewD<'_, T>, out: &mut dyn Write) -> Result<()> {
+    /// A file has no place for the `exponent` of a scaled result, so that is always printed.
+    pub fn write<T: Number>(
+        self,
+        array: ArrayViewD<'_, T>,
+        exponent: Option<i64>,
+        out: &mut dyn Write,
+    ) -> Result<()> {
+        let power = exponent.map(|exponent| format!("* 2^{exponent}"));
         match self {
-            Self::Text => Ok(writeln!(out, "{}", array.mapv(Shown))?),
-            Self::Standard => Ok(cutensor_npy::write(array, out)?),
+            Self::Text => {
+                let power = power.map_or(String::new(), |power| format!(" {power}"));
+                writeln!(out, "{}{power}", array.mapv(Shown))?;
+            }
+            Self::Standard => {
+                cutensor_npy::write(array, out)?;
+                power.inspect(|power| eprintln!("{power}"));
+            }
             Self::Path(path, destination) => {
                 let contents = |sink: &mut dyn Write| cutensor_npy::write(array, sink);
                 match destination {
                     Destination::Stream(_) => destination.write(contents),
                     Destination::File { .. } => write_or_clean_up(destination, contents),
                 }
-                .with_context(|| cannot_write(&path))
+                .with_context(|| cannot_write(&path))?;
+                power.iter().try_for_each(|power| writeln!(out, "{power}"))?;
             }
         }
+        Ok(())
     }
 }
 

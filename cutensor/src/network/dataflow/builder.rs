@@ -14,6 +14,8 @@ pub(super) struct Builder<'a> {
     slicing: &'a Slicing,
     element: ElementType,
     working: ElementType,
+    /// Whether every input is copied before it is used.
+    copies_inputs: bool,
     /// The operands come first.
     pub values: Vec<Value>,
     pub assignments: Vec<Assignment>,
@@ -27,9 +29,10 @@ impl<'a> Builder<'a> {
         slicing: &'a Slicing,
         element: ElementType,
         working: ElementType,
+        copies_inputs: bool,
     ) -> Self {
         let (values, assignments, sides) = Default::default();
-        Self { graph, slicing, element, working, values, assignments, sides }
+        Self { graph, slicing, element, working, copies_inputs, values, assignments, sides }
     }
 
     /// Emits all that computes the result, and the gradients of the `differentiated` operands.
@@ -38,7 +41,7 @@ impl<'a> Builder<'a> {
             self.external(term, Home::Input(operand));
         }
         let result = self.external(&self.graph.output, Home::Output(0));
-        self.forward(tree, result, differentiated.is_empty());
+        self.forward(tree, result, differentiated.is_empty() && !self.copies_inputs);
         self.schedule(result);
         if !differentiated.is_empty() {
             self.backward(result, differentiated);
@@ -144,9 +147,10 @@ impl<'a> Builder<'a> {
         makers
     }
 
-    /// `value` in the working type.
+    /// `value` in the working type, and in the arena if inputs are copied.
     fn widen(&mut self, value: usize) -> usize {
-        if self.values[value].element == self.working {
+        let Value { element, home, .. } = self.values[value];
+        if element == self.working && !(self.copies_inputs && matches!(home, Home::Input(_))) {
             return value;
         }
         let wide = self.intermediate(self.values[value].edges.clone());

@@ -2,10 +2,11 @@
 
 mod arena;
 mod builder;
+mod cost;
 mod layout;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 
@@ -17,8 +18,8 @@ use crate::problem::ElementType;
 use crate::runtime::Cached;
 use builder::Builder;
 
-/// Enough for the CPU to take its largest blocks on a few threads.
-const SCRATCH_BYTES: usize = 12 << 20;
+/// Products of no more operands than this seldom leave their type's range midway.
+const MOST_UNGUARDED: usize = 12;
 
 /// Where a value's elements are.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -70,6 +71,7 @@ pub(crate) struct Dataflow {
     /// No other has the same, so it stands for all the rest in a cache's key.
     pub(super) number: u64,
     pub(super) graph: Arc<Graph>,
+    pub(super) order: Order,
     pub(super) slicing: Slicing,
     /// The operands whose gradients are computed.
     pub(super) differentiated: Vec<usize>,
@@ -86,6 +88,11 @@ pub(crate) struct Dataflow {
     pub(super) per_slice: Vec<Assignment>,
     /// It saturates.
     pub(super) arena_bytes: usize,
+    /// The numbers of the assignments that write an output, in order.
+    pub(super) output_assignments: Vec<usize>,
+    /// Whether a run rescales when its numbers leave the range of their type.
+    pub(super) is_guarded: bool,
+    rescaled: OnceLock<Box<Self>>,
 }
 
 impl Dataflow {
@@ -96,14 +103,43 @@ impl Dataflow {
         element: ElementType,
         differentiated: &[usize],
     ) -> Result<Self> {
+        Ok(Self::build(graph, order, slicing, element, differentiated, false)?.rescaling(None))
+    }
+
+    /// Turns rescaling on or off, or leaves that to the number of operands.
+    pub fn rescaling(self, choice: Option<bool>) -> Self {
+        let is_guarded = choice.unwrap_or(self.graph.inputs.len() > MOST_UNGUARDED);
+        Self { is_guarded: is_guarded && !self.graph.vanishes, ..self }
+    }
+
+    /// The same work on copies of the inputs, so that every factor can be rescaled in place.
+    pub(super) fn rescaled(&self) -> Result<&Self> {
+        if let Some(made) = self.rescaled.get() {
+            return Ok(made);
+        }
+        let Self { graph, order, slicing, element, differentiated, .. } = self;
+        let made = Self::build(graph, order, slicing, *element, differentiated, true)?;
+        Ok(self.rescaled.get_or_init(|| Box::new(made)))
+    }
+
+    fn build(
+        graph: &Arc<Graph>,
+        order: &Order,
+        slicing: &Slicing,
+        element: ElementType,
+        differentiated: &[usize],
+        is_rescaled: bool,
+    ) -> Result<Self> {
         let tree = Tree::new(graph, &slicing.blocks, order)?;
-        let accumulates =
-            graph.vanishes || slicing.count(graph) != Some(1) || !differentiated.is_empty();
+        let accumulates = is_rescaled
+            || graph.vanishes
+            || slicing.count(graph) != Some(1)
+            || !differentiated.is_empty();
         let sums_first = |leaf: usize| tree.nodes[leaf].legs.len() < graph.inputs[leaf].edges.len();
         let is_one_step = tree.leaves == 1 || (tree.leaves == 2 && !(0..2).any(sums_first));
         let working = if is_one_step && !accumulates { element } else { element.accumulator() };
 
-        let mut builder = Builder::new(graph, slicing, element, working);
+        let mut builder = Builder::new(graph, slicing, element, working, is_rescaled);
         if !graph.vanishes {
             builder.evaluate(&tree, differentiated);
         }
@@ -111,10 +147,16 @@ impl Dataflow {
         let (per_slice, setup): (Vec<_>, Vec<_>) =
             assignments.into_iter().partition(|assignment| values[assignment.target].varies);
         let arena_bytes = arena::place(&mut values, &sides, &setup, &per_slice);
+        let homes = setup.iter().chain(&per_slice).map(|it| values[it.target].home).enumerate();
+        let output_assignments = homes
+            .filter(|(_, home)| matches!(home, Home::Output(_)))
+            .map(|(number, _)| number)
+            .collect();
         static MADE: AtomicU64 = AtomicU64::new(0);
         Ok(Self {
             number: MADE.fetch_add(1, Relaxed),
             graph: graph.clone(),
+            order: order.clone(),
             slicing: slicing.clone(),
             differentiated: differentiated.to_vec(),
             element,
@@ -124,6 +166,9 @@ impl Dataflow {
             setup,
             per_slice,
             arena_bytes,
+            output_assignments,
+            is_guarded: false,
+            rescaled: OnceLock::new(),
         })
     }
 
@@ -165,43 +210,6 @@ impl Dataflow {
     pub(super) fn slices(&self) -> u64 {
         self.slicing.count(&self.graph).unwrap_or(u64::MAX)
     }
-
-    /// The multiply-adds of a whole run. Copies are free.
-    pub(super) fn cost(&self) -> f64 {
-        let counted = |assignment: &&Assignment| assignment.action != Action::Copy;
-        // An assignment that runs over a sliced edge covers it once, even if its last block is short.
-        let in_all_slices = |assignment: &Assignment| {
-            let repeats = self.slicing.pieces(&self.graph).map(|(edge, pieces)| {
-                match assignment.edges.contains(&edge) {
-                    true => self.graph.extents[edge] as f64 / self.slicing.blocks[edge] as f64,
-                    false => pieces as f64,
-                }
-            });
-            assignment.cost * repeats.product::<f64>()
-        };
-        let once = self.setup.iter().filter(counted).map(|assignment| assignment.cost);
-        once.chain(self.per_slice.iter().filter(counted).map(in_all_slices)).fold(0.0, |a, b| a + b)
-    }
-
-    /// The tensors, and room for the engines' scratch memory. It saturates.
-    ///
-    /// Every engine keeps within what it is given, the CPU by taking smaller blocks and fewer threads.
-    /// The room does not depend on the number of threads, or a plan would.
-    pub(super) fn peak_bytes(&self) -> usize {
-        let tensors = self.tensor_bytes();
-        tensors.saturating_add(tensors.saturating_mul(2).min(SCRATCH_BYTES + tensors / 16))
-    }
-
-    /// The most that the intermediates and outputs take at once. It saturates.
-    pub(super) fn tensor_bytes(&self) -> usize {
-        let outputs = |element: ElementType| {
-            let sizes = self.outputs().map(|term| term.descriptor.len());
-            sizes.fold(0, usize::saturating_add).saturating_mul(element.size())
-        };
-        // The outputs are rounded after the arena is freed.
-        let rounded = if self.working == self.element { 0 } else { outputs(self.element) };
-        outputs(self.working).saturating_add(self.arena_bytes.max(rounded))
-    }
 }
 
 impl Cached for Dataflow {
@@ -220,6 +228,8 @@ impl Cached for Dataflow {
                 .map(|term| 8 * term.axes.len())
                 .filter(|&words| words > 32)
                 .sum::<usize>();
-        size_of::<Graph>() + edges + lists + spilled * size_of::<usize>()
+        let bytes = lists + size_of_val(&*self.order.pairs) + spilled * size_of::<usize>();
+        // One that is guarded may come to hold its rescaled form, which is up to twice as long.
+        size_of::<Graph>() + edges + bytes * if self.is_guarded { 3 } else { 1 }
     }
 }

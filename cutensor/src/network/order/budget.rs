@@ -23,6 +23,16 @@ impl Budget {
         }
     }
 
+    /// No more than `moves`.
+    pub fn at_most(self, moves: f64) -> Self {
+        if self.moves() > moves { self.share(moves / self.moves()) } else { self }
+    }
+
+    /// What is left of this since `start`. Only time runs out.
+    pub fn left_since(self, start: Instant) -> Self {
+        self.round(1, 1, start)
+    }
+
     /// The moves that all threads make of it, which for a time is a guess.
     pub fn moves(self) -> f64 {
         match self {
@@ -47,14 +57,10 @@ impl Budget {
             Self::Time(time) => Self::Time(time.saturating_sub(start.elapsed()) / left),
         }
     }
+}
 
-    /// Whether this has no moves at all, or its time has passed.
-    pub fn is_spent_since(self, start: Instant) -> bool {
-        match self {
-            Self::Moves(moves) => moves == 0,
-            Self::Time(time) => start.elapsed() >= time,
-        }
-    }
+pub(super) fn has_passed(deadline: Option<Instant>) -> bool {
+    deadline.is_some_and(|deadline| Instant::now() >= deadline)
 }
 
 /// Rayon panics if it is asked anything where it cannot start threads.
@@ -68,11 +74,17 @@ pub(super) struct Meter {
     budget: Budget,
     start: Instant,
     moves: u64,
+    deadline: Option<Instant>,
 }
 
 impl Meter {
     pub fn start(budget: Budget) -> Self {
-        Self { budget, start: Instant::now(), moves: 0 }
+        Self { budget, start: Instant::now(), moves: 0, deadline: None }
+    }
+
+    /// It is also spent at `deadline`.
+    pub fn ending_at(self, deadline: Option<Instant>) -> Self {
+        Self { deadline, ..self }
     }
 
     pub fn charge(&mut self, moves: usize) {
@@ -85,6 +97,6 @@ impl Meter {
             Budget::Moves(moves) => (self.moves as f64, moves as f64),
             Budget::Time(time) => (self.start.elapsed().as_secs_f64(), time.as_secs_f64()),
         };
-        if allowed > 0.0 { used / allowed } else { 1.0 }
+        if allowed > 0.0 && !has_passed(self.deadline) { used / allowed } else { 1.0 }
     }
 }

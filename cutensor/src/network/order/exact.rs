@@ -16,9 +16,8 @@ pub(super) struct Optimum {
 }
 
 impl Optimum {
-    /// Tries every order of `parts`, outer products included. `is_open` tells the edges that
-    /// something apart from them needs.
-    pub fn find(tree: &Tree, parts: &[usize], is_open: impl Fn(usize) -> bool) -> Self {
+    /// Tries every order of `parts`, outer products included.
+    pub fn find(tree: &Tree, parts: &[usize]) -> Self {
         let sets: Set = 1 << parts.len();
         let mut ends = Vec::new();
         for (bit, &part) in parts.iter().enumerate() {
@@ -29,7 +28,7 @@ impl Optimum {
         let mut bundles: Vec<(Set, f64)> = Vec::new();
         for edge in ends.chunk_by(|a, b| a.0.edge() == b.0.edge()) {
             let number = edge[0].0.edge();
-            let outside = if is_open(number) { sets } else { 0 };
+            let outside = if tree.closes(edge.iter().map(|end| end.0)) { 0 } else { sets };
             let holders = edge.iter().fold(outside, |holders, (_, part)| holders | part);
             match bundles.iter_mut().find(|bundle| bundle.0 == holders) {
                 Some(bundle) => bundle.1 *= tree.extent(number),
@@ -47,6 +46,7 @@ impl Optimum {
                 touching *= if holders & set != 0 { extent } else { 1.0 };
                 inside *= if holders & !set == 0 { extent } else { 1.0 };
             }
+            let size = (touching / inside).min(f64::MAX);
             let rest = set & (set - 1);
             let (mut best, mut half) = ((f64::INFINITY, rest), rest);
             while half != 0 {
@@ -57,7 +57,7 @@ impl Optimum {
                 }
                 half = (half - 1) & rest;
             }
-            (costs[set], splits[set]) = best;
+            (costs[set], splits[set]) = (best.0 + tree.traffic * size, best.1);
             unsummed[set] = 1.0 / inside;
         }
         Self { cost: costs[sets - 1], splits }

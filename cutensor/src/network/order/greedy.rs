@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::Tree;
+use super::tree::Joined;
 use crate::Result;
 
 /// How many of an edge's holders a new node is compared with, so that an edge shared by thousands
@@ -15,7 +16,7 @@ const MOST_NEIGHBOURS: usize = 16;
 /// The pair with the lowest score goes first, and one with none is not joined.
 pub(super) fn join_neighbours(
     tree: &mut Tree,
-    score: impl FnMut(&mut Tree, [usize; 2]) -> Option<f64>,
+    score: impl FnMut(&Tree, [usize; 2], Joined) -> Option<f64>,
 ) -> Result<Vec<usize>> {
     let mut frontier = Frontier {
         holders: vec![Vec::new(); tree.edge_count()],
@@ -24,7 +25,10 @@ pub(super) fn join_neighbours(
         score,
     };
     (0..tree.leaves).for_each(|leaf| frontier.add(tree, leaf));
-    while let Some(Reverse((_, pair))) = frontier.pairs.pop() {
+    // Nearly all pairs are out of date by the end, and need not be looked at.
+    while tree.nodes.len() + 1 < 2 * tree.leaves
+        && let Some(Reverse((_, pair))) = frontier.pairs.pop()
+    {
         if pair.iter().all(|&node| !frontier.joined[node]) {
             pair.iter().for_each(|&node| frontier.joined[node] = true);
             let node = tree.push(pair)?;
@@ -37,17 +41,23 @@ pub(super) fn join_neighbours(
 /// Joins all the leaves of `tree`. The pair of neighbours with the lowest `score` goes first.
 pub(super) fn join_greedily(
     mut tree: Tree,
-    mut score: impl FnMut(&mut Tree, [usize; 2]) -> f64,
+    mut score: impl FnMut(&Tree, [usize; 2], Joined) -> f64,
 ) -> Result<Tree> {
-    let left = join_neighbours(&mut tree, |tree, pair| Some(score(tree, pair)))?;
-    // What is left has nothing in common, and is multiplied out from the smallest up.
+    let left = join_neighbours(&mut tree, |tree, pair, joined| Some(score(tree, pair, joined)))?;
+    // What is left has nothing in common.
+    join_smallest_first(&mut tree, left)?;
+    Ok(tree)
+}
+
+/// Joins `nodes` into one, always taking the two smallest.
+pub(super) fn join_smallest_first(tree: &mut Tree, nodes: Vec<usize>) -> Result<()> {
     let by_size = |tree: &Tree, node: usize| Reverse((ordered(tree.nodes[node].size), node));
-    let mut left: BinaryHeap<_> = left.into_iter().map(|node| by_size(&tree, node)).collect();
+    let mut left: BinaryHeap<_> = nodes.into_iter().map(|node| by_size(tree, node)).collect();
     while let (Some(Reverse((_, first))), Some(Reverse((_, second)))) = (left.pop(), left.pop()) {
         let node = tree.push([first, second])?;
-        left.push(by_size(&tree, node));
+        left.push(by_size(tree, node));
     }
-    Ok(tree)
+    Ok(())
 }
 
 /// The nodes that are not yet joined, and the scored pairs among them.
@@ -59,7 +69,7 @@ struct Frontier<F> {
     score: F,
 }
 
-impl<F: FnMut(&mut Tree, [usize; 2]) -> Option<f64>> Frontier<F> {
+impl<F: FnMut(&Tree, [usize; 2], Joined) -> Option<f64>> Frontier<F> {
     fn add(&mut self, tree: &mut Tree, node: usize) {
         let mut neighbours = Vec::new();
         for leg in &tree.nodes[node].legs {
@@ -71,15 +81,15 @@ impl<F: FnMut(&mut Tree, [usize; 2]) -> Option<f64>> Frontier<F> {
         }
         neighbours.sort_unstable();
         neighbours.dedup();
-        for other in neighbours {
-            let score = (self.score)(tree, [other, node]);
+        tree.probe(node, &neighbours, |tree, other, joined| {
+            let score = (self.score)(tree, [other, node], joined);
             self.pairs.extend(score.map(|score| Reverse((ordered(score), [other, node]))));
-        }
+        });
     }
 }
 
 /// An integer that sorts as `value` does.
-fn ordered(value: f64) -> i64 {
+pub(super) fn ordered(value: f64) -> i64 {
     let magnitude = value.abs().to_bits() as i64;
     if value < 0.0 { -magnitude } else { magnitude }
 }

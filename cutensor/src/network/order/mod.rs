@@ -2,9 +2,12 @@
 
 mod anneal;
 mod budget;
+mod eliminate;
 mod exact;
 mod greedy;
+mod objective;
 mod path;
+mod quick;
 mod refine;
 mod search;
 mod start;
@@ -13,12 +16,16 @@ mod tree;
 mod window;
 
 pub(super) use budget::Budget;
-pub(super) use search::{adapt, search};
+pub use objective::Objective;
+pub(super) use search::Search;
 pub(super) use tree::Tree;
 
 use super::Graph;
 use crate::Result;
-use exact::{MOST_PARTS, Optimum};
+
+/// A search may make one move for this many multiply-adds of the order that it has, which is about
+/// a tenth of the time that they would take on a CPU.
+const WORK_PER_MOVE: f64 = 1e4;
 
 /// The pairs to contract. The operands are numbered first, and then each result in turn.
 #[derive(Clone, Debug, PartialEq, Hash)]
@@ -27,22 +34,9 @@ pub(crate) struct Order {
 }
 
 impl Order {
-    /// The cheapest order for a few operands, and a greedy one for more.
+    /// The fastest order for a few operands, and the best of some cheap guesses for more.
     pub fn quick(graph: &Graph) -> Result<Self> {
-        let tree = Tree::unjoined(graph, &graph.extents);
-        if tree.leaves > MOST_PARTS {
-            let added = |tree: &mut Tree, [a, b]: [usize; 2]| {
-                tree.probe([a, b]).0 - tree.nodes[a].size - tree.nodes[b].size
-            };
-            return Ok(greedy::join_greedily(tree, added)?.order());
-        }
-        let operands: Vec<_> = (0..tree.leaves).collect();
-        let mut pairs = Vec::new();
-        let optimum = Optimum::find(&tree, &operands, |edge| graph.output.edges.contains(&edge));
-        optimum.build(&operands, &mut |pair| {
-            pairs.push(pair);
-            tree.leaves + pairs.len() - 1
-        });
-        Ok(Self { pairs })
+        let leaves = Tree::unjoined(graph, &graph.extents).judged_by(Objective::Time);
+        Ok(quick::quick(&leaves, None)?.order())
     }
 }

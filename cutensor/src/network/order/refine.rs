@@ -20,7 +20,7 @@ pub(super) fn refine(tree: &mut Tree, meter: &mut Meter, random: &mut Rng) {
     let mut steps: Vec<_> = (tree.leaves..tree.nodes.len()).collect();
     let mut improved = true;
     while std::mem::take(&mut improved) {
-        steps.sort_by(|&a, &b| tree.nodes[b].cost().total_cmp(&tree.nodes[a].cost()));
+        steps.sort_by(|&a, &b| tree.cost_of(b).total_cmp(&tree.cost_of(a)));
         for &top in &steps {
             if meter.used() >= 1.0 {
                 return;
@@ -36,8 +36,7 @@ fn rejoin(tree: &mut Tree, top: usize, random: &mut Rng) -> bool {
     let (mut steps, mut parts) = (vec![top], tree.nodes[top].children.to_vec());
     while parts.len() < PARTS {
         let joined = parts.iter().enumerate().filter(|&(_, &part)| part >= tree.leaves);
-        let draws =
-            joined.map(|(place, &part)| (place, tree.nodes[part].cost() * random.f64().powi(4)));
+        let draws = joined.map(|(place, &part)| (place, tree.cost_of(part) * random.f64().powi(4)));
         let Some((place, _)) = draws.max_by(|a, b| a.1.total_cmp(&b.1)) else {
             break;
         };
@@ -45,9 +44,8 @@ fn rejoin(tree: &mut Tree, top: usize, random: &mut Rng) -> bool {
         steps.push(step);
         parts.extend(tree.nodes[step].children);
     }
-    let legs = &tree.nodes[top].legs;
-    let optimum = Optimum::find(tree, &parts, |edge| legs.iter().any(|leg| leg.edge() == edge));
-    let present: f64 = steps.iter().map(|&step| tree.nodes[step].cost()).sum();
+    let optimum = Optimum::find(tree, &parts);
+    let present: f64 = steps.iter().map(|&step| tree.cost_of(step)).sum();
     let improves = optimum.cost < present * (1.0 - LEAST_SAVING);
     if improves {
         // The last join reuses `top`, which is where its parent looks.

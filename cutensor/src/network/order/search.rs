@@ -3,7 +3,7 @@
 //! Annealing perfects a tree, but seldom changes where it cuts the network. So many different starts
 //! get a short turn, and the cheapest get longer and longer ones.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use rayon::prelude::*;
@@ -11,55 +11,130 @@ use rayon::prelude::*;
 use super::anneal::{Schedule, anneal};
 use super::budget::{Budget, Meter, threads};
 use super::exact::MOST_PARTS;
+use super::quick::quick;
 use super::refine::refine;
 use super::start::{self, Core};
 use super::sweep::join_as_listed;
-use super::{Order, Tree};
+use super::{Objective, Order, Tree, WORK_PER_MOVE};
 use crate::Result;
 use crate::network::Graph;
 
-/// By default a search makes one move for this many multiply-adds of the greedy order, which is
-/// about a tenth of the time that they would take on a CPU.
-const WORK_PER_MOVE: f64 = 1e4;
 const MOST_MOVES_BY_DEFAULT: f64 = 5e7;
+/// However short a time limit is, the quick order may take this long.
+const SHORTEST_QUICK: Duration = Duration::from_millis(100);
 
 /// A first turn shorter than this, in moves for each operand, says little about a start.
 const SHORTEST_TURN: f64 = 700.0;
 const MOST_ENTRANTS: usize = 256;
 const FINALISTS: usize = 2;
 const ADAPTATIONS: usize = 4;
+/// A tree settles in about this many moves, times the cube of its operands. More would be wasted.
+const SETTLING_MOVES: f64 = 30.0;
 
 /// Hot enough to reshape a start, but not to lose its cuts.
 const TEMPERATURE: f64 = 0.7;
 
-/// The cheapest order that is found within `budget`, and that budget, which has a default.
-pub(crate) fn search(graph: &Graph, budget: Option<Budget>, seed: u64) -> Result<(Order, Budget)> {
-    let began = Instant::now();
-    let quick = Order::quick(graph);
-    let quick_tree = quick.clone().and_then(|order| Tree::new(graph, &graph.extents, &order));
-    let work = quick_tree.as_ref().map_or(f64::INFINITY, Tree::cost);
-    let by_default = Budget::Moves((work / WORK_PER_MOVE).min(MOST_MOVES_BY_DEFAULT) as u64);
-    let budget = budget.unwrap_or(by_default);
-    if graph.inputs.len() <= MOST_PARTS || budget.moves() < 1.0 {
-        return Ok((quick?, budget));
+/// A search for a network's order, which has begun with a quick one.
+pub(crate) struct Search<'a> {
+    graph: &'a Graph,
+    objective: Objective,
+    best: Result<Tree>,
+    pub random: Rng,
+    /// All that planning may spend, since `began`.
+    budget: Budget,
+    began: Instant,
+}
+
+impl<'a> Search<'a> {
+    /// The default `budget` grows with the cost of the quick order.
+    pub fn begin(
+        graph: &'a Graph,
+        objective: Objective,
+        budget: Option<Budget>,
+        seed: u64,
+    ) -> Self {
+        let began = Instant::now();
+        let leaves = Tree::unjoined(graph, &graph.extents).judged_by(objective);
+        let deadline = match budget {
+            Some(Budget::Time(time)) => began.checked_add((time / 4).max(SHORTEST_QUICK)),
+            _ => None,
+        };
+        let quick = quick(&leaves, deadline);
+        let work = quick.as_ref().map_or(f64::INFINITY, Tree::cost);
+        // Whoever counts multiply-adds wants the order for its own sake, or for more than one run.
+        let work_per_move = WORK_PER_MOVE / if objective == Objective::Time { 1.0 } else { 10.0 };
+        let by_default = Budget::Moves((work / work_per_move).min(MOST_MOVES_BY_DEFAULT) as u64);
+        let (budget, random) = (budget.unwrap_or(by_default), Rng::with_seed(seed));
+        Self { graph, objective, best: quick, random, budget, began }
     }
 
-    let random = &mut Rng::with_seed(seed);
-    let leaves = Tree::unjoined(graph, &graph.extents);
-    let as_listed = join_as_listed(leaves.clone());
-    let core = Core::of(leaves)?;
+    /// What is left. Only time runs out: each use gets its share of the moves, however many there are.
+    pub fn budget(&self) -> Budget {
+        self.budget.left_since(self.began)
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.budget().moves() < 1.0
+    }
+
+    /// The elements of the largest intermediate in the best order so far.
+    pub fn width(&self) -> f64 {
+        self.best.as_ref().map_or(f64::INFINITY, Tree::largest)
+    }
+
+    /// The cheapest order, after searching for a `share` of what is left.
+    pub fn run(&mut self, share: f64) -> Result<Order> {
+        let (budget, began, random) =
+            (self.budget().share(share), Instant::now(), &mut self.random);
+        let leaves = Tree::unjoined(self.graph, &self.graph.extents).judged_by(self.objective);
+        let mut ranking: Vec<_> = self.best.iter().cloned().collect();
+        if leaves.leaves > MOST_PARTS && budget.moves() >= 1.0 {
+            ranking.extend(join_as_listed(leaves.clone()));
+            let core = Core::of(leaves)?;
+            let (finalists, rounds) = tournament(&core.tree, budget, began, random);
+            // The last round may also undo what was simplified.
+            ranking.splice(..0, finalists.iter().filter_map(|tree| core.expand(tree).ok()));
+            rank(&mut ranking);
+            ranking = improve(ranking, FINALISTS, budget.round(rounds, 1, began), random);
+        }
+        if let Some(best) = ranking.into_iter().next() {
+            self.best = Ok(best);
+        }
+        self.best.as_ref().map(Tree::order).map_err(Clone::clone)
+    }
+
+    /// Orders near `order` that may suit `extents` better, and have no larger intermediate. It
+    /// spends a `share` of the whole budget, and finds none once that is gone.
+    pub fn adapt(&mut self, extents: &[usize], order: &Order, share: f64) -> Result<Vec<Order>> {
+        if self.is_spent() {
+            return Ok(Vec::new());
+        }
+        let tree = Tree::new(self.graph, extents, order)?.judged_by(self.objective);
+        let schedule = Schedule::cooling_from(TEMPERATURE * 0.7).within(tree.largest());
+        let settling = SETTLING_MOVES * (tree.leaves as f64).powi(3);
+        let budget = self.budget.share(share).at_most(self.budget().moves().min(settling));
+        let trees = compete(ADAPTATIONS, budget, &mut self.random, |_, meter, random| {
+            let mut tree = tree.clone();
+            anneal(&mut tree, schedule, 1.0, meter, random);
+            Some(tree)
+        });
+        Ok(trees.iter().map(Tree::order).collect())
+    }
+}
+
+/// The finalists, and the number of rounds that share `budget`, of which one is left.
+fn tournament(leaves: &Tree, budget: Budget, began: Instant, random: &mut Rng) -> (Vec<Tree>, u32) {
     // A first round, one for each halving of the field, and a last.
     let rounds = |field: usize| (field / FINALISTS).ilog2() + 2;
     let first_turn = |field: usize| budget.moves() / f64::from(rounds(field)) / field as f64;
     let mut field = FINALISTS;
-    while field < MOST_ENTRANTS && first_turn(2 * field) >= SHORTEST_TURN * core.tree.leaves as f64
-    {
+    while field < MOST_ENTRANTS && first_turn(2 * field) >= SHORTEST_TURN * leaves.leaves as f64 {
         field *= 2;
     }
     let all = rounds(field);
     let round = |left: u32| budget.round(all, left, began);
     let mut ranking = compete(field, round(all), random, |entrant, meter, random| {
-        let mut tree = start::best(&core.tree, entrant, meter, random)?;
+        let mut tree = start::best(leaves, entrant, meter, random)?;
         cool(&mut tree, TEMPERATURE, meter, random);
         Some(tree)
     });
@@ -67,39 +142,8 @@ pub(crate) fn search(graph: &Graph, budget: Option<Budget>, seed: u64) -> Result
         field /= 2;
         ranking = improve(ranking, field, round(rounds(field)), random);
     }
-
-    // The last round may also undo what was simplified.
-    let whole = ranking.iter().take(FINALISTS).filter_map(|tree| core.expand(tree).ok());
-    let mut ranking: Vec<_> = whole.chain(quick_tree).chain(as_listed).collect();
-    rank(&mut ranking);
-    match improve(ranking, FINALISTS, round(1), random).first() {
-        Some(best) => Ok((best.order(), budget)),
-        None => Ok((quick?, budget)),
-    }
-}
-
-/// Orders near `order` that may suit `extents` better, and have no larger intermediate.
-pub(crate) fn adapt(
-    graph: &Graph,
-    extents: &[usize],
-    order: &Order,
-    budget: Budget,
-    seed: u64,
-) -> Result<Vec<Order>> {
-    let tree = Tree::new(graph, extents, order)?;
-    let largest = tree.nodes[tree.leaves..].iter().map(|node| node.size).fold(0.0, f64::max);
-    let trees = compete(ADAPTATIONS, budget, &mut Rng::with_seed(seed), |_, meter, random| {
-        let mut tree = tree.clone();
-        anneal(
-            &mut tree,
-            Schedule::cooling_from(TEMPERATURE * 0.7).within(largest),
-            1.0,
-            meter,
-            random,
-        );
-        Some(tree)
-    });
-    Ok(trees.iter().map(Tree::order).collect())
+    ranking.truncate(FINALISTS);
+    (ranking, all)
 }
 
 /// Reheats the first `field` of `ranking`, and ranks the better of each before and after.

@@ -11,10 +11,7 @@ use crate::Result;
 /// Gives the leaves of `tree` heights that slope in a random direction, and joins them as a rising
 /// flood reaches them. The waterline is then a small cut at every level.
 pub(super) fn join_in_a_sweep(tree: Tree, rounds: usize, random: &mut Rng) -> Result<Tree> {
-    let mut holders = vec![Vec::new(); tree.edge_count()];
-    for (leaf, node) in tree.nodes.iter().enumerate() {
-        node.legs.iter().for_each(|leg| holders[leg.edge()].push(leaf));
-    }
+    let holders = tree.holders();
     let [from, to] = [(); 2].map(|()| distances(&tree, &holders, random.usize(..tree.leaves)));
     let mut heights: Vec<_> =
         from.iter().zip(to).map(|(from, to)| from - to + random.f64()).collect();
@@ -29,7 +26,7 @@ pub(super) fn join_as_listed(tree: Tree) -> Result<Tree> {
 }
 
 fn flood(tree: Tree, mut heights: Vec<f64>) -> Result<Tree> {
-    join_greedily(tree, |tree, [a, b]| {
+    join_greedily(tree, |tree, [a, b], _| {
         for node in &tree.nodes[heights.len()..] {
             heights.push(heights[node.children[0]].max(heights[node.children[1]]));
         }

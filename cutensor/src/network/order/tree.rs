@@ -1,6 +1,6 @@
 //! A contraction tree that knows the size and cost of each node, and is cheap to change.
 
-use super::Order;
+use super::{Objective, Order};
 use crate::network::graph::{Edge, Graph};
 use crate::{Error, Result};
 
@@ -31,9 +31,16 @@ pub(crate) struct Node {
 
 impl Node {
     /// The multiply-adds that make it from its children.
-    pub fn cost(&self) -> f64 {
+    pub fn multiply_adds(&self) -> f64 {
         self.size * self.summed
     }
+}
+
+/// What joining two nodes would make.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Joined {
+    pub size: f64,
+    pub summed: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -44,6 +51,8 @@ struct EdgeState {
     ends: u32,
     /// Scratch for comparing two nodes: the ends in one of them. Otherwise 0.
     mark: u32,
+    /// Whether the output has it.
+    is_open: bool,
 }
 
 /// The operands come first, and the root last. Nodes between them are in any order.
@@ -51,6 +60,8 @@ struct EdgeState {
 pub(crate) struct Tree {
     pub nodes: Vec<Node>,
     pub leaves: usize,
+    /// What a step costs for each element of its result, besides its multiply-adds.
+    pub traffic: f64,
     edges: Vec<EdgeState>,
 }
 
@@ -59,18 +70,24 @@ impl Tree {
     ///
     /// A leaf lacks the edges that no other tensor has, since those are summed first.
     pub fn unjoined(graph: &Graph, extents: &[usize]) -> Self {
-        let state = |&extent: &usize| EdgeState { extent: extent as f64, ends: 0, mark: 0 };
+        let state =
+            |&extent: &usize| EdgeState { extent: extent as f64, ends: 0, mark: 0, is_open: false };
         let mut edges: Vec<_> = extents.iter().map(state).collect();
         for &edge in graph.inputs.iter().chain([&graph.output]).flat_map(|term| &term.edges) {
             edges[edge].ends += 1;
         }
+        graph.output.edges.iter().for_each(|&edge| edges[edge].is_open = true);
         let leaves = graph.inputs.iter().map(|term| {
             let open = term.edges.iter().filter(|&&edge| extents[edge] > 1 && edges[edge].ends > 1);
             let legs: Vec<_> = open.map(|&edge| Leg { edge: edge as u32, ends: 1 }).collect();
             let size = legs.iter().map(|leg| edges[leg.edge()].extent).product();
             Node { size, legs, ..Node::default() }
         });
-        Self { nodes: leaves.collect(), leaves: graph.inputs.len(), edges }
+        Self { nodes: leaves.collect(), leaves: graph.inputs.len(), traffic: 0.0, edges }
+    }
+
+    pub fn judged_by(self, objective: Objective) -> Self {
+        Self { traffic: objective.traffic(), ..self }
     }
 
     pub fn new(graph: &Graph, extents: &[usize], order: &Order) -> Result<Self> {
@@ -91,18 +108,49 @@ impl Tree {
         self.edges[edge].extent
     }
 
+    pub fn is_open(&self, edge: Edge) -> bool {
+        self.edges[edge].is_open
+    }
+
+    /// Whether `legs`, which are of one edge, have all its ends between them.
+    pub fn closes(&self, mut legs: impl Iterator<Item = Leg>) -> bool {
+        legs.next().is_none_or(|first| {
+            legs.fold(first.ends, |ends, leg| ends + leg.ends) == self.edges[first.edge()].ends
+        })
+    }
+
+    /// The leaves that have each edge.
+    pub fn holders(&self) -> Vec<Vec<usize>> {
+        let mut holders = vec![Vec::new(); self.edges.len()];
+        for (leaf, node) in self.nodes[..self.leaves].iter().enumerate() {
+            node.legs.iter().for_each(|leg| holders[leg.edge()].push(leaf));
+        }
+        holders
+    }
+
     /// A network whose operands are these nodes.
     pub fn of_parts(&self, parts: &[usize]) -> Self {
         let leaf = |&part: &usize| Node { summed: 0.0, ..self.nodes[part].clone() };
         Self {
             nodes: parts.iter().map(leaf).collect(),
             leaves: parts.len(),
+            traffic: self.traffic,
             edges: self.edges.clone(),
         }
     }
 
+    /// The objective's value, in multiply-adds.
     pub fn cost(&self) -> f64 {
-        self.nodes.iter().map(Node::cost).sum()
+        (self.leaves..self.nodes.len()).map(|step| self.cost_of(step)).sum()
+    }
+
+    pub fn cost_of(&self, step: usize) -> f64 {
+        self.nodes[step].size * (self.nodes[step].summed + self.traffic)
+    }
+
+    /// The elements of the largest intermediate.
+    pub fn largest(&self) -> f64 {
+        self.nodes[self.leaves..].iter().map(|node| node.size).fold(0.0, f64::max)
     }
 
     /// Adds the node that joins `children`, and returns it.
@@ -112,35 +160,46 @@ impl Tree {
         self.nodes.push(Node::default());
         let node = self.root();
         self.join(node, children);
-        if self.nodes[node].cost().is_infinite() {
+        if self.nodes[node].multiply_adds().is_infinite() {
             let detail = "a step of the network would take over 1e308 multiply-adds".to_owned();
             return Err(Error::Overflow { detail });
         }
         Ok(node)
     }
 
-    /// The size of the node that would join two others, and the product of what it would sum.
-    pub fn probe(&mut self, pair: [usize; 2]) -> (f64, f64) {
-        let [mut few, mut many] = pair.map(|node| &self.nodes[node]);
-        if few.legs.len() > many.legs.len() {
-            std::mem::swap(&mut few, &mut many);
-        }
-        let edges = self.edges.as_mut_slice();
-        for leg in &few.legs {
-            edges[leg.edge()].mark = leg.ends;
-        }
-        let (mut shared, mut summed) = (1.0, 1.0);
-        for leg in &many.legs {
-            let edge = &edges[leg.edge()];
-            if edge.mark != 0 {
-                shared *= edge.extent;
-                summed *= if edge.mark + leg.ends == edge.ends { edge.extent } else { 1.0 };
+    /// Tells `each` what joining `node` with each of `others` would make.
+    pub(super) fn probe(
+        &mut self,
+        node: usize,
+        others: &[usize],
+        mut each: impl FnMut(&Self, usize, Joined),
+    ) {
+        self.nodes[node].legs.iter().for_each(|leg| self.edges[leg.edge()].mark = leg.ends);
+        for &other in others {
+            let (mut shared, mut summed) = (1.0, 1.0);
+            for leg in &self.nodes[other].legs {
+                let edge = &self.edges[leg.edge()];
+                if edge.mark != 0 {
+                    shared *= edge.extent;
+                    summed *= if edge.mark + leg.ends == edge.ends { edge.extent } else { 1.0 };
+                }
             }
+            let size = self.nodes[other].size / shared * (self.nodes[node].size / summed);
+            each(self, other, Joined { size, summed });
         }
-        for leg in &few.legs {
-            edges[leg.edge()].mark = 0;
-        }
-        (few.size / shared * (many.size / summed), summed)
+        self.nodes[node].legs.iter().for_each(|leg| self.edges[leg.edge()].mark = 0);
+    }
+
+    /// The size of the node that would join all of `nodes`.
+    pub(super) fn size_of_all(&mut self, nodes: &[usize]) -> f64 {
+        let legs = || nodes.iter().flat_map(|&node| &self.nodes[node].legs);
+        legs().for_each(|leg| self.edges[leg.edge()].mark += leg.ends);
+        let kept = legs().map(|leg| {
+            let edge = &mut self.edges[leg.edge()];
+            let ends = std::mem::take(&mut edge.mark);
+            if ends == 0 || ends == edge.ends { 1.0 } else { edge.extent }
+        });
+        kept.product()
     }
 
     /// Makes `node` the contraction of `children`.

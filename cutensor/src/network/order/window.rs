@@ -45,6 +45,7 @@ pub(super) struct Window {
     extents: [f64; MOST_EDGES],
     /// The window's number for each edge of the tree.
     numbers: Vec<u16>,
+    traffic: f64,
     pending: Vec<u16>,
 }
 
@@ -52,7 +53,8 @@ impl Window {
     pub fn new(tree: &Tree) -> Self {
         let (nodes, legs, origins, edges, pending) = Default::default();
         let numbers = vec![UNNUMBERED; tree.edge_count()];
-        Self { nodes, legs, origins, edges, extents: [1.0; MOST_EDGES], numbers, pending }
+        let (extents, traffic) = ([1.0; MOST_EDGES], tree.traffic);
+        Self { nodes, legs, origins, edges, extents, numbers, traffic, pending }
     }
 
     pub fn steps(&self) -> usize {
@@ -175,8 +177,8 @@ impl Window {
         let size = lower_cost / summed;
         // The two steps sum the same edges between them, however they are arranged.
         let upper_summed = top.summed * bottom.summed / summed;
-        let before = top.size * top.summed + bottom.size * bottom.summed;
-        let after = lower_cost + top.size * upper_summed;
+        let before = top.size * top.summed + bottom.size * (bottom.summed + self.traffic);
+        let after = top.size * upper_summed + lower_cost + size * self.traffic;
         let tolerance = rule.tolerances[choice >> 2 & 255];
         if after / tolerance > before || size > rule.largest {
             return None;
