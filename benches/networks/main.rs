@@ -1,74 +1,71 @@
-//! The cost of the orders that a timed search finds, beside cotengra's, and the time to run them.
+//! The time to plan and run the networks that fit, and what the objective and rescaling add to it.
 //!
-//! `cargo bench --bench networks -- [--seconds S] [NAME]` shows a table, and writes one JSON object
-//! a network to standard output, for `beside_numpy.py`.
+//! `cargo bench --bench networks -- [NAME]` shows a table, and writes one JSON object a network to
+//! standard output, for `beside_numpy.py`.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
-use cases::NetworkCase;
 use clap::Parser;
 use cutensor::prelude::*;
-use cutensor::{Network, NetworkPlan};
+use cutensor::{Network, NetworkRun, Objective};
 
 #[derive(Parser)]
 struct Arguments {
     /// Only the networks whose names contain this
     #[arg(default_value = "")]
     name: String,
-    /// The time to search for each order
-    #[arg(long, default_value_t = 5.0)]
-    seconds: f64,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
 }
 
-const RUNS: usize = 3;
+const RUNS: usize = 7;
 
 fn main() -> Result<()> {
-    let Arguments { name, seconds, .. } = Arguments::parse();
-    let time = Duration::try_from_secs_f64(seconds)?;
-    let mut ratios = Vec::new();
-    eprintln!("| Network | Operands | Search (s) | log10 cost | cotengra | Ratio |");
+    let Arguments { name, .. } = Arguments::parse();
+    let device = Device::cpu();
+    eprintln!("| Network | Plan and run | Run | Fewest multiply-adds | No rescaling | Scaled |");
     eprintln!("|---|---|---|---|---|---|");
-    for case in cases::networks().iter().filter(|case| case.name.contains(&name)) {
-        let network = Network::new(&case.inputs, &case.output, case.extents.clone())?;
+    let cases = cases::networks();
+    for case in cases.iter().filter(|it| it.name.contains(&name) && it.numpy_checksum.is_some()) {
+        let load = |((shape, values), modes)| device.from_vec(modes, shape, values);
+        let operands = case.operands().zip(&case.inputs).map(load);
+        let operands = operands.collect::<Result<Vec<_>, _>>()?;
+
         let start = Instant::now();
-        let plan = network.time_limit(time).memory_limit(usize::MAX).plan(&Device::cpu())?;
-        let searched = start.elapsed().as_secs_f64();
+        let network = Network::new(&case.inputs, &case.output, case.extents.clone())?;
+        let plan = network.plan(&device)?;
+        let result = plan.run(&operands)?;
+        let seconds = start.elapsed().as_secs_f64();
+        let checksum = case.checksum(&result.to_vec()?);
+        let record =
+            serde_json::json!({ "name": case.name, "seconds": seconds, "checksum": checksum });
+        println!("{record}");
 
-        let (ours, theirs) = (plan.multiply_adds(), case.cotengra_cost());
-        ratios.push(ours / theirs);
-        let (name, operands, ratio) = (&case.name, case.inputs.len(), ours / theirs);
-        let [ours, theirs] = [ours, theirs].map(f64::log10);
-        eprintln!("| {name} | {operands} | {searched:.2} | {ours:.3} | {theirs:.3} | {ratio:.3} |");
-
-        if case.numpy_checksum.is_some() {
-            let (seconds, checksum) = time_runs(case, &plan)?;
-            let path = plan.path();
-            let record = serde_json::json!({
-                "name": name, "path": path, "seconds": seconds, "checksum": checksum,
-            });
-            println!("{record}");
-        }
+        let fewest = network.clone().objective(Objective::MultiplyAdds).plan(&device)?;
+        let plain = network.rescale(false).plan(&device)?;
+        let runs = fastest([
+            &|| plan.run(&operands).map(drop),
+            &|| fewest.run(&operands).map(drop),
+            &|| plain.run(&operands).map(drop),
+            &|| NetworkRun::new(&plan, &operands).to_scaled().map(drop),
+        ])?;
+        let cells = [seconds].into_iter().chain(runs).map(|time| format!(" {:.2} |", 1e3 * time));
+        eprintln!("| {} |{}", case.name, cells.collect::<String>());
     }
-    let mean = (ratios.iter().copied().map(f64::ln).sum::<f64>() / ratios.len() as f64).exp();
-    let worst = ratios.into_iter().fold(0.0, f64::max);
-    eprintln!("Cost over cotengra's: geometric mean {mean:.3}, worst {worst:.3}");
     Ok(())
 }
 
-/// The seconds of the fastest run, and the checksum of the result.
-fn time_runs(case: &NetworkCase, plan: &NetworkPlan<f64>) -> Result<(f64, f64)> {
-    let load = |((shape, values), modes)| Device::cpu().from_vec(modes, shape, values);
-    let operands = case.operands().zip(&case.inputs).map(load).collect::<Result<Vec<_>, _>>()?;
-    let (mut fastest, mut checksum) = (f64::INFINITY, 0.0);
+/// The least seconds of each. They take turns, so that a busy moment slows all alike.
+fn fastest<const N: usize>(runs: [&dyn Fn() -> cutensor::Result<()>; N]) -> Result<[f64; N]> {
+    let mut least = [f64::INFINITY; N];
     for _ in 0..RUNS {
-        let start = Instant::now();
-        let result = plan.run(&operands)?;
-        fastest = fastest.min(start.elapsed().as_secs_f64());
-        checksum = case.checksum(&result.to_vec()?);
+        for (run, least) in runs.iter().zip(&mut least) {
+            let start = Instant::now();
+            run()?;
+            *least = least.min(start.elapsed().as_secs_f64());
+        }
     }
-    Ok((fastest, checksum))
+    Ok(least)
 }
