@@ -53,6 +53,8 @@ mod lower;
 mod memory;
 mod network;
 mod notation;
+#[cfg(feature = "npy")]
+pub mod npy;
 mod operand;
 mod ops;
 mod options;

@@ -32,6 +32,8 @@ pub enum Stage {
     Command,
     /// Networks across MPI ranks, if Open MPI is installed
     Mpi,
+    /// The feature `npy`
+    Npy,
     /// The CPU engine under Valgrind. Not run by default, as Valgrind must be installed
     Memcheck,
     /// New crates on the packages and on the last commit. Not run by default, as it builds from scratch
@@ -65,6 +67,7 @@ pub fn run(stages: &[Stage]) -> Result<()> {
             Stage::Bundle => bundle::test(),
             Stage::Command => command(),
             Stage::Mpi => mpi::test(),
+            Stage::Npy => npy(),
             Stage::Memcheck => memcheck(),
             Stage::Packages => package::test(),
             Stage::Portability => portability::test(),
@@ -72,6 +75,10 @@ pub fn run(stages: &[Stage]) -> Result<()> {
         eprintln!("Stage {stage:?} passed in {} s", start.elapsed().as_secs());
     }
     Ok(())
+}
+
+fn npy() -> Result<()> {
+    cargo::run(&mut cargo::command(["test", "--workspace", "--features", "npy", "--test", "npy"]))
 }
 
 /// The conformance suite on one target, which must then be present.
