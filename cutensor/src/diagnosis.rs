@@ -22,3 +22,8 @@ pub fn trials(device: &Device) -> Result<Vec<(Engine, String)>> {
 pub fn hold_trial(device: &Device, engine: Engine, name: &str) -> Result<Option<String>> {
     device.hold_trial(engine, name)
 }
+
+/// The engine, the name and the fault of each trial that the card has failed in this process.
+pub fn failed_trials(device: &Device) -> Vec<(Engine, String, String)> {
+    device.failed_trials()
+}

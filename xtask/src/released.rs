@@ -91,7 +91,7 @@ impl Release<'_> {
         cargo::run(self.tool("rustc", "common", &common[0].1)?.arg("--crate-type=lib"))?;
         for (path, source) in examples {
             let name = path.trim_start_matches("examples/").trim_end_matches(".rs");
-            cargo::run(self.tool("rustc", name, &source)?.arg("--extern=common"))?;
+            cargo::run(self.tool("rustc", name, &source)?.arg("--extern=common=libcommon.rlib"))?;
             cutensor_double::run(&mut Command::new(self.folder.join(name)))?;
         }
         Ok(())

@@ -58,6 +58,13 @@ fn a_driver_too_old_for_the_kernels_is_explained_and_the_cpu_takes_over() {
     assert_eq!(old_driver("einsum ij->j f8.npy").exits(0).out, "[1, 3, -3]\n");
 }
 
+#[test]
+#[ignore = "needs the simulator, with cuTENSOR 1.7"]
+fn doctor_tells_what_was_set_aside() {
+    let report = cutensor("doctor").env("CUTENSOR_DOUBLE_FAULT", "wrong:contraction").exits(1).out;
+    assert_mentions(&report, &["the contraction of f32 is set aside, as it got 1 of"]);
+}
+
 /// Each fault is planted in one kernel or kind of call, and the others are still examined.
 #[test]
 #[ignore = "needs the simulator, with cuTENSOR 1.7 and cuDNN"]

@@ -36,6 +36,11 @@ pub(crate) trait Planner: Debug + Send + Sync {
         Ok(vec![self.plan(request, planning)?])
     }
 
+    /// That of the library behind it, if there is one. A saved tuning holds for that alone.
+    fn version(&self) -> Option<String> {
+        None
+    }
+
     /// A trial for each kernel, or kind of call, that the engine has on this device.
     fn trials(&self, _: Planning<'_>) -> Vec<Trial> {
         Vec::new()

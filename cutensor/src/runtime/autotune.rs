@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use super::bench::Bench;
-use super::chooser::Card;
 use super::tunings;
 use crate::engine::{Kernel, Refusal, Request};
 use crate::memory::Stream;
@@ -18,14 +17,13 @@ const BATCHES: usize = 3;
 pub(super) type Candidate = (Engine, Box<dyn Kernel>);
 
 /// The fastest of `candidates`, and the reason for a plan to give. `None` if none can be launched.
-/// It is an error if two disagree.
+/// It is an error if two disagree. The winner is remembered under `key`, and not timed again.
 pub(super) fn fastest(
     mut candidates: Vec<Candidate>,
     request: &Request<Task>,
-    card: &Card,
+    key: String,
     stream: &dyn Stream,
 ) -> Result<Option<(Candidate, String)>> {
-    let key = tunings::key(card, request);
     let remembered = tunings::winner(&key)
         .and_then(|name| candidates.iter().position(|(_, kernel)| kernel.name() == name));
     if let Some((engine, kernel)) = remembered.map(|index| candidates.swap_remove(index)) {

@@ -1,6 +1,6 @@
 //! Choosing the engine and the kernel for a task.
 
-use super::{autotune, known_answer};
+use super::{autotune, known_answer, tunings};
 use crate::engine::{Kernel, Listing, Planner, Planning, Refusal, Request, Work};
 use crate::error::list_reasons;
 use crate::memory::Stream;
@@ -133,11 +133,12 @@ impl Chooser {
         if let (true, Some(card), Task::Single(problem)) =
             (request.options.autotune, &self.card, &request.problem)
         {
+            let key = tunings::key(card, &allowed, &request);
             let single = request.with_problem(problem.clone());
             let candidates =
                 self.candidates(&allowed, &single, stream, &mut passed_over.clone())?;
             if let Some(((engine, kernel), reason)) =
-                autotune::fastest(candidates, &request, card, stream)?
+                autotune::fastest(candidates, &request, key, stream)?
             {
                 return Ok(Choice { engine, reason, kernel, request, passed_over });
             }

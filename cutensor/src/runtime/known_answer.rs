@@ -7,10 +7,10 @@ use std::{env, thread};
 use super::Device;
 use super::bench::Bench;
 use super::chooser::Card;
+use super::reference::on_the_cpu;
 use crate::engine::{Listing, Planning, Refusal, Request, Trial};
 use crate::memory::Stream;
-use crate::options::Options;
-use crate::problem::{A, B, ConvolutionProblem, D, Task};
+use crate::problem::Task;
 use crate::{Engine, Error, Result};
 
 /// The environment variable that turns the trials off.
@@ -89,62 +89,12 @@ fn run(
 ) -> Result<Option<String>, Refusal> {
     let kernel = listing.planner()?.plan_task(request, Planning { stream, set_aside: &[] })?;
     let bench = Bench::new(request, SCALARS, kernel.workspace_bytes(), stream)?;
-    let (actual, expected) = (bench.result_of(&*kernel)?, on_the_cpu(request)?);
+    let (actual, expected) = (bench.result_of(&*kernel)?, on_the_cpu(request, SCALARS)?);
     let wrong = actual.iter().zip(&expected).filter(|(actual, expected)| actual != expected);
     Ok(match wrong.count() {
         0 => None,
         wrong => Some(format!("it got {wrong} of {} known numbers wrong", expected.len())),
     })
-}
-
-fn on_the_cpu(request: &Request<Task>) -> Result<Vec<f64>, Refusal> {
-    let host = Device::host();
-    let bench = |workspace_bytes| Bench::new(request, SCALARS, workspace_bytes, host.stream());
-    if let Task::Convolution(problem) = &request.problem {
-        return Ok(convolve(problem, &bench(0)?)?);
-    }
-    let plain = Request { options: Options::default(), ..request.clone() };
-    let kernel = host.chooser().choose(plain, host.stream(), Default::default())?.kernel;
-    bench(kernel.workspace_bytes())?.result_of(&*kernel)
-}
-
-/// By the definition, for tensors without gaps and one group. The CPU engine has no kernel for it.
-fn convolve(problem: &ConvolutionProblem, bench: &Bench<'_>) -> Result<Vec<f64>> {
-    let (a, b) = (bench.values(A)?, bench.values(B)?);
-    let mut d = bench.values(D)?;
-    let start = d.len() - problem.layouts[D].len();
-    d[start..].fill(0.0);
-
-    let [input, filter, output] = problem.pass.slots();
-    let strides = |slot: usize| problem.layouts[slot].strides();
-    let step = |axis: usize, indices: [usize; 3]| {
-        let mut step = [0; 4];
-        for (slot, index) in [input, filter, output].into_iter().zip(indices) {
-            step[slot] = index * strides(slot)[axis] as usize;
-        }
-        step
-    };
-    let (batch, [outputs, inputs]) = (
-        problem.layouts[input].extents()[0],
-        [0, 1].map(|axis| problem.layouts[filter].extents()[axis]),
-    );
-    let sum = |x: [usize; 4], y: [usize; 4]| std::array::from_fn(|slot| x[slot] + y[slot]);
-    let pairs = |m: usize, n: usize| (0..m * n).map(move |index| (index / n, index % n));
-    let mut products: Vec<[usize; 4]> = pairs(batch, outputs * inputs)
-        .map(|(n, kc)| (n, kc / inputs, kc % inputs))
-        .map(|(n, k, c)| sum(step(0, [n, k, n]), step(1, [c, c, k])))
-        .collect();
-    for (axis, mode) in (2..).zip(&problem.spatial) {
-        let taps = pairs(mode.extents[2], mode.extents[1]).filter_map(|(p, r)| {
-            let i = (p * mode.stride + r * mode.dilation).checked_sub(mode.padding)?;
-            (i < mode.extents[0]).then(|| step(axis, [i, r, p]))
-        });
-        products = taps.flat_map(|tap| products.iter().map(move |&rest| sum(tap, rest))).collect();
-    }
-    let from_start = |values: &[f64], slot: usize| values.len() - problem.layouts[slot].len();
-    let (a, b) = (&a[from_start(&a, A)..], &b[from_start(&b, B)..]);
-    products.iter().for_each(|at| d[start + at[D]] += a[at[A]] * b[at[B]]);
-    Ok(d)
 }
 
 impl Device {
@@ -157,6 +107,16 @@ impl Device {
             trials.into_iter().flatten().map(move |trial| (engine, trial.name))
         };
         Ok(self.chooser().listings().iter().flat_map(of_engine).collect())
+    }
+
+    /// The engine, the name and the fault of each trial that this card has failed so far.
+    pub(crate) fn failed_trials(&self) -> Vec<(Engine, String, String)> {
+        let own = self.chooser().card.as_ref().map(|card| card.ordinal);
+        let faults = faults();
+        let on_this_card = faults.iter().filter(|((ordinal, ..), _)| Some(*ordinal) == own);
+        on_this_card
+            .filter_map(|((_, engine, name), fault)| Some((*engine, name.clone(), fault.clone()?)))
+            .collect()
     }
 
     /// Holds one of the [`trials`](Self::trials), and tells what went wrong in it, if anything.

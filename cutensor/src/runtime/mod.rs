@@ -1,12 +1,13 @@
 //! Planning and running: the one chooser, the cache and the one executor. Nothing here knows of labels.
 //!
-//! A [`Device`] compiles a `Program` to an [`Executable`], by having its [`chooser`] find a kernel
+//! A [`Device`] [`compile`]s a `Program` to an [`Executable`], by having its [`chooser`] find a kernel
 //! for each instruction, and [`execute`] runs that.
 
 mod autotune;
 mod bench;
 pub mod cache;
 mod chooser;
+mod compile;
 #[cfg_attr(not(feature = "cuda"), path = "no_cuda.rs")]
 mod cuda;
 mod device;
@@ -15,6 +16,7 @@ mod execute;
 mod known_answer;
 mod place;
 mod recording;
+mod reference;
 mod signature;
 mod signs;
 pub mod tunings;

@@ -2,8 +2,8 @@
 //!
 //! The file is text: a header with the format's version, a line for each result, and a last line
 //! that counts them, so that a file that was cut short is noticed. A result's fields are separated
-//! by tabs: the card, the driver's version, this crate's version, the request, and the kernel, whose
-//! name holds the version of the library that it comes from.
+//! by tabs: the card, the driver's version, the versions of this crate and of the libraries that
+//! competed, the request, and the kernel.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -12,7 +12,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{fs, process};
 
 use super::chooser::Card;
-use crate::engine::Request;
+use crate::engine::{Listing, Request};
 use crate::problem::Task;
 use crate::{Error, Result};
 
@@ -26,8 +26,11 @@ fn winners() -> MutexGuard<'static, BTreeMap<String, String>> {
     WINNERS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub(super) fn key(Card { model, driver_version, .. }: &Card, request: &Request<Task>) -> String {
-    format!("{model}\t{driver_version}\t{}\t{request:?}", env!("CARGO_PKG_VERSION"))
+pub(super) fn key(card: &Card, engines: &[&Listing], request: &Request<Task>) -> String {
+    let Card { model, driver_version, .. } = card;
+    let version = |it: &&Listing| Some(format!(", {} {}", it.name, it.planner().ok()?.version()?));
+    let libraries: String = engines.iter().filter_map(version).collect();
+    format!("{model}\t{driver_version}\t{}{libraries}\t{request:?}", env!("CARGO_PKG_VERSION"))
 }
 
 pub(super) fn winner(key: &str) -> Option<String> {

@@ -1,9 +1,9 @@
 //! A small checked operation on each engine.
 
 use anyhow::{Result, ensure};
-use cutensor::Error;
 use cutensor::ndarray::{Array2, Array3, Axis};
 use cutensor::prelude::*;
+use cutensor::{Error, diagnosis};
 use serde_json::{Value, json};
 
 use super::Report;
@@ -33,6 +33,10 @@ pub fn examine(machine: &Machine, libraries: &[Engine], report: &mut Report) -> 
                 // The device opened, so another engine serves it.
                 Err(error) => report.finding(false, error, fix(engine)),
             }
+        }
+        for (engine, name, fault) in diagnosis::failed_trials(&device) {
+            let cause = format!("{engine} on {device}: {name} is set aside, as {fault}");
+            report.problem(cause, "see what else `cutensor doctor --thorough` finds");
         }
     }
     report.field("checks", checks.into());

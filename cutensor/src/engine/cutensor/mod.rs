@@ -65,6 +65,10 @@ impl Planner for Cutensor {
         Ok(Box::new(CutensorKernel::plan(list, &request, &self.handle, self.limits.version)?))
     }
 
+    fn version(&self) -> Option<String> {
+        Some(self.limits.version.to_string())
+    }
+
     fn trials(&self, _: Planning<'_>) -> Vec<Trial> {
         CallKind::all(&self.limits).into_iter().map(CallKind::trial).collect()
     }
