@@ -1,7 +1,7 @@
-use std::env;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, io};
 
 use sha1_smol::Sha1;
 
@@ -26,6 +26,22 @@ impl Ptx {
     /// The file.
     pub fn path(&self) -> &Path {
         &self.0
+    }
+
+    /// The threads of a block of the kernel called `name`, from its launch bounds, and its dynamic
+    /// shared memory, from the constant `NAME_shared_bytes` if there is one.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read, or has no such kernel with launch bounds.
+    pub fn block_size(&self, name: &str) -> Result<(u32, u32)> {
+        let text = fs::read_to_string(&self.0).map_err(Error::io(&self.0))?;
+        let entry = text.split_once(&format!(".entry {name}(")).map(|(_, entry)| entry);
+        let threads = entry.and_then(|entry| number_after(entry, ".maxntid "));
+        let absent =
+            || Error::io(&self.0)(io::Error::other(format!("{name} has no launch bounds")));
+        let shared_bytes = number_after(&text, &format!(" {name}_shared_bytes = ")).unwrap_or(0);
+        Ok((threads.ok_or_else(absent)?, shared_bytes))
     }
 
     /// The file called `name` that belongs with this PTX. Unless it is cached, `make` is asked to
@@ -91,6 +107,10 @@ impl Compiler {
         }
         Ok(hash.digest().to_string())
     }
+}
+
+fn number_after(text: &str, prefix: &str) -> Option<u32> {
+    text.split_once(prefix)?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
 fn report_path(ptx: &Ptx, architecture: Architecture) -> PathBuf {

@@ -48,12 +48,24 @@ pub fn wheels_marker(name: &str) -> Result<PathBuf> {
     Ok(cache_dir()?.join("wheels").join(format!("{name}.pins")))
 }
 
+/// The file that names the folder of the nvcc that `cargo xtask setup` chose in place of the one in
+/// its wheels. It is empty or missing if there is none.
+///
+/// # Errors
+///
+/// As [`cache_dir`].
+pub fn compiler_choice() -> Result<PathBuf> {
+    Ok(cache_dir()?.join("chosen-compiler"))
+}
+
 /// Everything that a search depends on, as a value, so that tests can make their own.
 #[derive(Default)]
 pub(crate) struct Environment {
     pub variables: HashMap<OsString, OsString>,
     /// Where `cargo xtask setup` installs.
     pub setup_dir: Option<PathBuf>,
+    /// The folder of the nvcc that it chose instead.
+    pub chosen_dir: Option<PathBuf>,
     /// Installation prefixes that no variable names.
     pub system_prefixes: Vec<PathBuf>,
 }
@@ -63,9 +75,11 @@ impl Environment {
         let system = ["/usr/local/cuda", "/opt/cuda", "/usr/local", "/usr"].map(PathBuf::from);
         let user = dirs::home_dir().map(|home| home.join(".local"));
         let names = SETTINGS.iter().chain(&["PATH"]);
+        let chosen = compiler_choice().ok().and_then(|file| fs::read_to_string(file).ok());
         Self {
             variables: names.filter_map(|name| Some((name.into(), env::var_os(name)?))).collect(),
             setup_dir: wheels_dir(TOOLKIT_WHEELS).ok(),
+            chosen_dir: chosen.filter(|dir| !dir.is_empty()).map(PathBuf::from),
             system_prefixes: system.into_iter().chain(user).collect(),
         }
     }

@@ -28,7 +28,9 @@ mod tests;
 pub use architecture::Architecture;
 pub use compiler::{Compiler, Ptx};
 pub use cutlass::Cutlass;
-pub use environment::{SETTINGS, TOOLKIT_WHEELS, cache_dir, wheels_dir, wheels_marker};
+pub use environment::{
+    SETTINGS, TOOLKIT_WHEELS, cache_dir, compiler_choice, wheels_dir, wheels_marker,
+};
 pub use error::{Error, Result};
 pub use fitness::Flaw;
 pub use source::Source;

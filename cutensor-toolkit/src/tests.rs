@@ -23,6 +23,7 @@ impl Machine {
         let root = TempDir::new().unwrap();
         let environment = Environment {
             setup_dir: Some(root.path().join("setup")),
+            chosen_dir: Some(root.path().join("chosen")),
             system_prefixes: vec![root.path().join("system")],
             ..Environment::default()
         };
@@ -85,6 +86,7 @@ fn each_place_for_nvcc_outranks_those_before_it() {
         (Some(("VIRTUAL_ENV", "venv")), "venv/lib/python3.11/site-packages/nvidia/cu13/bin"),
         (Some(("PATH", "path")), "path"),
         (None, "setup/nvidia/cu13/bin"),
+        (None, "chosen"),
         (Some(("CUDA_HOME", "home")), "home/bin"),
         (Some(("CUDACXX", "named/nvcc")), "named"),
     ] {

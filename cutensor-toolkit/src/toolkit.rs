@@ -119,8 +119,9 @@ fn tool_dirs(environment: &Environment) -> Vec<PathBuf> {
         let wheels: Vec<_> = site_packages(&prefix).iter().flat_map(in_wheels).collect();
         [prefix].into_iter().chain(wheels)
     });
-    let from_setup = environment.setup_dir.iter().flat_map(in_wheels);
-    from_setup.map(bin).chain(environment.path_dirs()).chain(in_prefixes.map(bin)).collect()
+    let in_setup_wheels = environment.setup_dir.iter().flat_map(in_wheels).map(bin);
+    let from_setup = environment.chosen_dir.iter().cloned().chain(in_setup_wheels);
+    from_setup.chain(environment.path_dirs()).chain(in_prefixes.map(bin)).collect()
 }
 
 fn find_tool(name: &'static str, dirs: &[PathBuf]) -> Result<PathBuf> {

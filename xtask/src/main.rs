@@ -21,6 +21,8 @@ mod setup;
 #[cfg(unix)]
 mod sim;
 #[cfg(unix)]
+mod stock;
+#[cfg(unix)]
 mod test;
 mod wheels;
 
@@ -36,7 +38,11 @@ struct Cli {
 #[derive(Subcommand)]
 enum Task {
     /// Install the pinned CUDA compiler and CUTLASS into the per-user cache
-    Setup,
+    Setup {
+        /// The compiler's major release [default: 12 if this machine's driver is for CUDA 12, or else 13]
+        #[arg(long)]
+        cuda: Option<setup::Cuda>,
+    },
     /// Regenerate the bindings of cutensor-sys from the pinned headers (needs libclang)
     Bindgen,
     /// Run a command on the simulated GPU, with a test double as its cuTENSOR
@@ -61,6 +67,13 @@ enum Task {
         /// Run only these
         stages: Vec<test::Stage>,
     },
+    /// Print counts from our kernels' machine code beside those of stock CUTLASS kernels
+    #[cfg(unix)]
+    Stock {
+        /// Only the modules whose name starts with this, such as tf32 or wgmma_f16
+        #[arg(default_value = "")]
+        prefix: String,
+    },
     /// Run a command with the simulated GPU as its CUDA driver
     #[cfg(unix)]
     Sim {
@@ -73,7 +86,7 @@ enum Task {
 
 fn main() -> anyhow::Result<()> {
     match Cli::parse().command {
-        Task::Setup => setup::run(),
+        Task::Setup { cuda } => setup::choose(cuda),
         Task::Bindgen => cutensor::bindgen(),
         #[cfg(unix)]
         Task::Double { version, options, command } => doubles::run(&version, &options, &command),
@@ -83,6 +96,8 @@ fn main() -> anyhow::Result<()> {
         Task::Package => package::run(),
         #[cfg(unix)]
         Task::Test { stages } => test::run(&stages),
+        #[cfg(unix)]
+        Task::Stock { prefix } => stock::run(&prefix),
         #[cfg(unix)]
         Task::Sim { options, command } => sim::run(&options, &command),
     }

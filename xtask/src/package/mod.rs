@@ -12,12 +12,12 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::{cargo, conda, setup};
+use crate::{cargo, setup};
 
 /// The registry's limit for one crate.
 const MAX_BYTES: u64 = 10_000_000;
-/// The first release whose drivers have Blackwell cards, which must be able to compile our PTX.
-const COMPILER: &str = "cuda-nvcc-impl=12.8";
+/// Machine code for every card from Turing on, so that none has to compile PTX at run time.
+const ARCHITECTURES: &str = "75;80;86;90;100;120";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// A `.crate` file.
@@ -31,10 +31,14 @@ pub fn run() -> Result<()> {
     let nvcc = match env::var_os("CUDACXX") {
         Some(nvcc) => {
             let (major, minor) = cutensor_toolkit::Toolkit::find()?.release();
-            ensure!(major == 12, "CUDACXX is CUDA {major}.{minor}, and packages need a CUDA 12");
+            let will_do = major == 12 && minor >= 8;
+            ensure!(
+                will_do,
+                "CUDACXX is CUDA {major}.{minor}, and packages need 12.8 or a later 12"
+            );
             nvcc
         }
-        None => conda::install("cuda-12", &[COMPILER.to_owned()])?.join("nvcc").into(),
+        None => setup::cuda_12()?.join("nvcc").into(),
     };
     let packages = build(Some(&nvcc))?;
     consumers::from_packages(&packages)?;
@@ -114,7 +118,9 @@ fn copy_checkout() -> Result<PathBuf> {
 /// Has the build script compile the kernels, and puts them where it prefers them to the sources.
 fn add_kernels(tree: &Path, nvcc: Option<&OsStr>) -> Result<()> {
     let mut build = cargo_in(tree, ["build", "--package=cutlass-kernels", cargo::AS_JSON]);
-    build.envs(nvcc.map(|nvcc| ("CUDACXX", nvcc)));
+    if let Some(nvcc) = nvcc {
+        build.env("CUDACXX", nvcc).env("CUTLASS_NVCC_ARCHS", ARCHITECTURES);
+    }
     let is_ours = |message: &&Value| {
         message["package_id"].as_str().is_some_and(|id| id.contains("/cutlass-kernels#"))
     };
