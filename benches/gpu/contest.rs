@@ -8,7 +8,7 @@ use benches::{Clock, case};
 use cases::Case;
 use cutensor::interop::cudarc::driver::result::memcpy_dtod_async;
 use cutensor::prelude::*;
-use cutensor::{Error, interop};
+use cutensor::{Error, WorkspacePreference, interop};
 
 use crate::Settings;
 use crate::cublas::Cublas;
@@ -132,7 +132,7 @@ impl Contest {
             Contestant::Copy => {
                 Ok(("cuMemcpyDtoDAsync".to_owned(), Box::new(copy) as Launch<'_, T>))
             }
-            _ => match plan(contestant, format, &inputs, &output) {
+            _ => match plan(contestant, (suite, format), &inputs, &output) {
                 Err(refusal @ Error::NoEngine { .. }) => Err(refusal.to_string()),
                 planned => Ok(planned?),
             },
@@ -189,16 +189,18 @@ impl Contest {
 /// Plans a contraction, a permutation or a sum, whichever the operands describe.
 fn plan<T: Real>(
     contestant: Contestant,
-    format: Format,
+    (suite, format): (Suite, Format),
     inputs: &[View<'_, T>],
     output: &ViewMut<'_, T>,
 ) -> cutensor::Result<(String, Launch<'static, T>)> {
     macro_rules! ready {
         ($builder:expr, $($slot:literal),*) => {{
+            let tuned = || $builder.autotune(true).jit(suite == Suite::Tuned).workspace(WorkspacePreference::Max);
             let plan = match contestant {
                 Contestant::Cutlass => $builder.engine(Engine::Cutlass),
                 Contestant::Cutensor => $builder.engine(Engine::Cutensor),
-                _ => $builder.autotune(true),
+                Contestant::TunedCutensor => tuned().engine(Engine::Cutensor),
+                _ => tuned(),
             }
             .plan(output)?;
             Ok((plan.kernel(), Box::new(move |inputs, output| Ok(plan.run($(&inputs[$slot],)* output)?))))

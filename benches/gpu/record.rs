@@ -47,6 +47,8 @@ pub enum Contestant {
     Autotuned,
     /// cuTENSOR's default.
     Cutensor,
+    /// The fastest of cuTENSOR's algorithms when timed, with its JIT and all the workspace that it wants.
+    TunedCutensor,
     Torch,
     /// A batched matrix product of cuBLAS with as many flops.
     Gemm,
@@ -66,13 +68,28 @@ pub enum Outcome {
 }
 
 impl Contestant {
-    pub const ALL: [Self; 6] =
-        [Self::Cutlass, Self::Autotuned, Self::Cutensor, Self::Torch, Self::Gemm, Self::Copy];
+    pub const ALL: [Self; 7] = [
+        Self::Cutlass,
+        Self::Autotuned,
+        Self::Cutensor,
+        Self::TunedCutensor,
+        Self::Torch,
+        Self::Gemm,
+        Self::Copy,
+    ];
 
     pub fn of(suite: Suite) -> &'static [Self] {
         match suite {
             Suite::Launch => &[Self::Cutlass, Self::Cutensor],
-            _ if suite.contracts() => &Self::ALL,
+            Suite::Tuned => &[Self::Cutlass, Self::Autotuned, Self::Cutensor, Self::TunedCutensor],
+            _ if suite.contracts() => &[
+                Self::Cutlass,
+                Self::Autotuned,
+                Self::Cutensor,
+                Self::Torch,
+                Self::Gemm,
+                Self::Copy,
+            ],
             _ => &[Self::Cutlass, Self::Autotuned, Self::Cutensor, Self::Torch, Self::Copy],
         }
     }
@@ -84,6 +101,7 @@ impl fmt::Display for Contestant {
             Self::Cutlass => "our kernels",
             Self::Autotuned => "autotuned",
             Self::Cutensor => "cuTENSOR",
+            Self::TunedCutensor => "cuTENSOR, tuned",
             Self::Torch => "torch.einsum",
             Self::Gemm => "cuBLAS",
             Self::Copy => "copy",

@@ -7,15 +7,13 @@ use cases::Case;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-/// A scaled case's largest operand has at least this many elements: in `f16`, 128 MiB, which is
-/// over twice an H100's L2 cache.
-const FULL_SIZE: usize = 1 << 26;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Suite {
     /// The TCCG contractions
     Tccg,
+    /// Every sixth of them, for which both sides may tune and cuTENSOR may compile a kernel
+    Tuned,
     /// Contractions from applications, scaled up
     Applied,
     /// One matrix product of 8192 cubed
@@ -41,7 +39,9 @@ impl Suite {
     pub fn cases(self, is_toy: bool) -> Vec<Case> {
         let cases = match self {
             Self::Tccg => cases::tccg(),
-            Self::Applied => cases::applied().into_iter().map(scale_up).collect(),
+            // cuTENSOR takes seconds to compile for each case and format.
+            Self::Tuned => cases::tccg().into_iter().step_by(6).collect(),
+            Self::Applied => cases::applied_large(),
             Self::Gemm => vec![case("8192", "ik,kj->ij", &[8192; 3])],
             Self::Permute => cases::permute(),
             Self::Reduce => {
@@ -112,35 +112,9 @@ pub fn gemm_size(case: &Case) -> [usize; 4] {
     )
 }
 
-/// Lengthens the outermost mode of the largest operand by a power of two, until that operand is of
-/// full size. An odd extent stays odd. The tiny cases are there for their launch cost, and stay.
-fn scale_up(mut case: Case) -> Case {
-    let largest = lengths(&case).into_iter().zip(case.operands()).max_by_key(|&(length, _)| length);
-    let (length, labels) = largest.expect("every case has operands");
-    if let Some(outermost) = labels.chars().next().filter(|_| !case.name.starts_with("tiny/")) {
-        let factor = FULL_SIZE.div_ceil(length).next_power_of_two();
-        case.extents
-            .entry(outermost)
-            .and_modify(|extent| *extent = (*extent * factor) | (*extent & 1));
-    }
-    case
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn applied_cases_fill_a_gpu_and_keep_their_character() {
-        for (small, large) in cases::applied().iter().zip(Suite::Applied.cases(false)) {
-            let largest = lengths(&large).into_iter().max().unwrap();
-            let is_tiny = small.name.starts_with("tiny/");
-            assert!(is_tiny || (FULL_SIZE..3 * FULL_SIZE).contains(&largest), "{large:?}");
-            let pairs = || small.extents.values().zip(large.extents.values());
-            assert_eq!(pairs().filter(|(old, new)| old != new).count(), usize::from(!is_tiny));
-            assert!(pairs().all(|(old, new)| old % 2 == new % 2), "{large:?}");
-        }
-    }
 
     #[test]
     fn a_gemm_takes_each_group_of_modes() {

@@ -31,20 +31,20 @@ const fn ours(work: &'static str, suite: Suite, formats: &'static [Format], goal
 }
 
 pub const TARGETS: [Target; 10] = {
-    use Contestant::{Autotuned, Copy, Cutensor, Gemm, Torch};
+    use Contestant::{Autotuned, Copy, Cutensor, Gemm, Torch, TunedCutensor};
     use Goal::{Times, Within};
     [
-        ours("TCCG", Suite::Tccg, ALL, Times(1.3, Torch)),
-        ours("TCCG", Suite::Tccg, ALL, Times(0.9, Cutensor)),
+        ours("TCCG", Suite::Tccg, ALL, Times(1.5, Torch)),
+        ours("TCCG", Suite::Tccg, ALL, Times(1.0, Cutensor)),
         Target {
             contestant: Autotuned,
-            ..ours("TCCG, autotuned", Suite::Tccg, ALL, Times(1.05, Cutensor))
+            ..ours("TCCG, autotuned", Suite::Tuned, ALL, Times(1.05, TunedCutensor))
         },
-        ours("Applied", Suite::Applied, ALL, Times(1.5, Torch)),
-        ours("Applied", Suite::Applied, ALL, Times(1.2, Cutensor)),
-        ours("GEMM, 8192 cubed", Suite::Gemm, &[Format::F16], Times(0.85, Gemm)),
-        ours("Permutations", Suite::Permute, STORED, Times(0.8, Copy)),
-        Target { family: "gate/", ..ours("Gates", Suite::Applied, ALL, Times(0.8, Copy)) },
+        ours("Applied", Suite::Applied, ALL, Times(2.0, Torch)),
+        ours("Applied", Suite::Applied, ALL, Times(1.25, Cutensor)),
+        ours("GEMM, 8192 cubed", Suite::Gemm, &[Format::F16], Times(0.92, Gemm)),
+        ours("Permutations", Suite::Permute, STORED, Times(0.85, Copy)),
+        Target { family: "gate/", ..ours("Gates", Suite::Applied, ALL, Times(0.85, Copy)) },
         ours("Reductions", Suite::Reduce, STORED, Times(0.8, Copy)),
         ours("Host time to launch a plan", Suite::Launch, ALL, Within(5.0)),
     ]

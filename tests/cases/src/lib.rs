@@ -1,10 +1,12 @@
 //! The workloads that tests and benchmarks share, embedded so that a binary needs no files.
 
 mod network;
+mod scaled;
 
 use std::collections::BTreeMap;
 
 pub use network::NetworkCase;
+pub use scaled::applied_large;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
