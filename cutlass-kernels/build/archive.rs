@@ -51,22 +51,18 @@ pub fn build(
     let file = design.name();
     fs::copy(&cached, dir.join(&file)).map_err(Error::io(&cached))?;
 
-    let text = fs::read_to_string(ptx.path()).map_err(Error::io(ptx.path()))?;
     let (cubins, archive) = (cubins.join(", "), file.to_uppercase());
     let kernel = |design: &Design| {
         let name = design.name();
-        let (_, entry) =
-            text.split_once(&format!(".entry {name}(")).expect("the source defines it");
-        let threads = number_after(entry, ".maxntid ").expect("every kernel has launch bounds");
-        let shared_bytes = number_after(&text, &format!(" {name}_shared_bytes = ")).unwrap_or(0);
-        format!(
+        let (threads, shared_bytes) = ptx.block_size(&name)?;
+        Ok(format!(
             "Kernel {{ name: {name:?}, module: {file:?}, design: {design:?}, threads: {threads}, \
              shared_bytes: {shared_bytes}, cubins: &[{cubins}], archive: {archive} }},\n"
-        )
+        ))
     };
     Ok(Listing {
         archive: format!("static {archive}: &[u8] = include_bytes!({file:?});\n"),
-        kernels: module.iter().map(kernel).collect(),
+        kernels: module.iter().map(kernel).collect::<Result<_>>()?,
     })
 }
 
@@ -78,8 +74,4 @@ fn pack(files: &[PathBuf], archive: &Path) -> io::Result<()> {
         writer.write_all(&fs::read(file)?)?;
     }
     writer.finish().map(drop)
-}
-
-fn number_after(text: &str, prefix: &str) -> Option<u32> {
-    text.split_once(prefix)?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }

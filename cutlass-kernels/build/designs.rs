@@ -14,29 +14,39 @@ type Row = (Type, Math, usize, [usize; 3], [usize; 2], usize, usize, u32);
 
 #[rustfmt::skip]
 const MAIN_LOOPS: &[Row] = &[
+    (F16,  Tensor, 8, [128, 128, 32], [64, 32], 2, 1, 75),
     (F16,  Tensor, 8, [128, 128, 32], [64, 64], 4, 2, 80),
+    (F16,  Tensor, 8, [ 64,  64, 32], [32, 32], 4, 4, 80),
     (F16,  Tensor, 8, [128,  32, 32], [32, 32], 4, 3, 80),
     (F16,  Tensor, 1, [128, 128, 32], [64, 32], 2, 1, 80),
     (Bf16, Tensor, 8, [128, 128, 32], [64, 64], 4, 2, 80),
+    (Bf16, Tensor, 8, [ 64,  64, 32], [32, 32], 4, 4, 80),
     (Bf16, Tensor, 8, [128,  32, 32], [32, 32], 4, 3, 80),
     (Bf16, Tensor, 1, [128, 128, 32], [64, 32], 2, 1, 80),
     (F32,  Tf32,   4, [128, 128, 16], [64, 64], 4, 2, 80),
+    (F32,  Tf32,   4, [ 64,  64, 16], [32, 32], 4, 4, 80),
     (F32,  Tf32,   4, [128,  32, 16], [32, 32], 4, 3, 80),
     (F32,  Tf32,   1, [128, 128, 16], [64, 32], 4, 1, 80),
     (F32,  Tf32x3, 4, [128, 128, 16], [64, 32], 4, 1, 80),
     (F32,  Tf32x3, 1, [ 64,  64, 16], [32, 32], 4, 2, 80),
     (F32,  Simt,   1, [128, 128,  8], [32, 64], 4, 2, 80),
-    (F32,  Simt,   1, [128,  32,  8], [32, 32], 4, 3, 80),
-    (F64,  Tensor, 1, [ 64,  64, 16], [32, 32], 3, 2, 80),
+    (F32,  Simt,   1, [ 64,  64,  8], [32, 32], 4, 4, 80),
+    (F32,  Simt,   1, [128,  32,  8], [32, 32], 4, 4, 80),
+    (F64,  Tensor, 1, [ 64,  64, 16], [32, 32], 3, 3, 80),
     (F64,  Tensor, 1, [128,  32, 16], [32, 32], 3, 2, 80),
+    (F64,  Tensor, 1, [ 64,  16, 16], [32, 16], 3, 4, 80),
     (C32,  Simt,   1, [ 64,  64,  8], [32, 32], 4, 3, 80),
+    (C32,  Simt,   1, [128,  16,  8], [32, 16], 3, 4, 80),
     (C32,  Tf32,   1, [ 64,  64, 16], [32, 32], 3, 2, 80),
+    (C32,  Tf32,   1, [ 64,  16, 16], [32, 16], 3, 4, 80),
     (C32,  Tf32x3, 1, [ 64,  64, 16], [32, 16], 3, 1, 80),
     (C64,  Tensor, 1, [ 64,  64,  8], [32, 32], 4, 2, 80),
+    (C64,  Tensor, 1, [ 64,  16,  8], [32, 16], 3, 4, 80),
     (F64,  Tensor, 1, [128, 128, 16], [64, 32], 4, 1, 90),
-    (F64,  Tensor, 1, [ 64,  64, 16], [32, 32], 3, 2, 90),
+    (F64,  Tensor, 1, [ 64,  64, 16], [32, 32], 3, 3, 90),
     (F64,  Tensor, 1, [128,  32, 16], [32, 32], 3, 2, 90),
     (C64,  Tensor, 1, [ 64,  64,  8], [32, 32], 4, 2, 90),
+    (C64,  Tensor, 1, [ 64,  16,  8], [32, 16], 3, 4, 90),
 ];
 
 /// How A and B can be read. Swapping them turns the last into the one before, if the tile is square.
@@ -70,9 +80,10 @@ fn hopper(element: Type, n: usize) -> Vec<Design> {
         let family = Family::Hopper { tile, majors };
         Design { family, element, width: element.full_width(), capability: 90 }
     };
-    // wgmma transposes 16-bit elements only. The wide tile is for problems that are large both ways,
-    // whose inputs can be swapped at no cost.
-    LAYOUTS[..if element == F32 { 1 } else { 3 }].iter().map(design).collect()
+    // wgmma transposes 16-bit elements only, and others can pass through registers only as A. The wide
+    // tile is for problems that are large both ways, whose inputs can be swapped at no cost.
+    let layouts: &[_] = if element == F32 { &[[K, K], [MN, K]] } else { &LAYOUTS[..3] };
+    layouts.iter().map(design).collect()
 }
 
 fn portable(element: Type, capability: u32) -> Vec<Design> {

@@ -82,19 +82,20 @@ fn watch_inputs() {
     }
     // Cargo reruns a script that watches a missing file every time, so an empty and old marker
     // stands in until `cargo xtask setup` writes the real one. A read-only cache has neither.
-    let Ok(marker) = cutensor_toolkit::wheels_marker(cutensor_toolkit::TOOLKIT_WHEELS) else {
-        return;
-    };
-    let _ = marker.parent().map(fs::create_dir_all);
-    let _ = File::create_new(&marker).and_then(|file| file.set_modified(SystemTime::UNIX_EPOCH));
-    if marker.exists() {
-        println!("cargo::rerun-if-changed={}", marker.display());
+    let wheels = cutensor_toolkit::wheels_marker(cutensor_toolkit::TOOLKIT_WHEELS);
+    for marker in [wheels, cutensor_toolkit::compiler_choice()].into_iter().flatten() {
+        let _ = marker.parent().map(fs::create_dir_all);
+        let _ = File::create_new(&marker).and_then(|it| it.set_modified(SystemTime::UNIX_EPOCH));
+        if marker.exists() {
+            println!("cargo::rerun-if-changed={}", marker.display());
+        }
     }
 }
 
 /// Builds for the architectures in `list`, into `dir`.
 fn build(list: &str, out_dir: &Path, dir: &Path) -> Result<Catalogue, Trouble> {
     let requested = policy::requested_capabilities(list)?;
+    let for_any_card = requested.is_none();
     let (cutlass, shortfall) = match find_cutlass() {
         Ok(cutlass) => (Some(cutlass), None),
         Err(Trouble::Skip(reason)) => (None, Some(reason)),
@@ -109,7 +110,7 @@ fn build(list: &str, out_dir: &Path, dir: &Path) -> Result<Catalogue, Trouble> {
         if module[0].cutlass_math().is_none() {
             return Some((module, source));
         }
-        let wanted = capabilities.iter().any(|&sm| module[0].runs_on(sm));
+        let wanted = for_any_card || capabilities.iter().any(|&sm| module[0].runs_on(sm));
         cutlass.as_ref().filter(|_| wanted).map(|cutlass| (module, source.with_cutlass(cutlass)))
     };
     let jobs: Vec<_> = designs::modules(oldest).into_iter().filter_map(with_source).collect();

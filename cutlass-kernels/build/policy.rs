@@ -7,7 +7,8 @@ use cutensor_toolkit::{Architecture, Error, Flaw};
 /// The variable that lists the architectures.
 pub const ARCHITECTURES: &str = "CUTLASS_NVCC_ARCHS";
 
-const DEFAULT_CAPABILITIES: [u32; 4] = [80, 86, 89, 90];
+/// sm_89 runs the machine code of sm_86.
+const DEFAULT_CAPABILITIES: [u32; 3] = [80, 86, 90];
 
 /// Why a tool will not be used.
 #[derive(Debug, PartialEq, Eq)]

@@ -1,4 +1,4 @@
-// A contraction on one of CUTLASS's main loops, for sm_80 and later.
+// A contraction on one of CUTLASS's main loops.
 
 #include "tiled/contract.cuh"
 #include "tiled/main_loop.cuh"

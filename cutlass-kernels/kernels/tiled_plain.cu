@@ -13,6 +13,8 @@ class PlainLoop {
 
  public:
   using Sum = T;
+  using Tables = TileOffsets<kSide, kSide, SumOffsets<128>>;
+  static constexpr int kSlabs = 1;
   static constexpr int kThreads = kThreadsPerSide * kThreadsPerSide;
 
   struct SharedStorage {
@@ -21,7 +23,7 @@ class PlainLoop {
 
   DEVICE PlainLoop(SharedStorage& shared) : shared_(shared) {}
 
-  DEVICE void run(const Arguments& arguments, TileOffsets<kSide, kSide>& tile) {
+  DEVICE void run(const Arguments& arguments, Tables& tile) {
     const int length = tile.sum.length();
     Share a = fetch(arguments, tile, kA, 0), b = fetch(arguments, tile, kB, 0);
     NO_UNROLL for (int k = kDepth; k < length + kDepth; k += kDepth) {
@@ -36,10 +38,13 @@ class PlainLoop {
     }
   }
 
+  static DEVICE Coordinates first_sum() { return {row(0), column(0)}; }
+
+  // Calls `body` with each of this thread's sums, and its row and column counted from the first.
   template <class Body>
   DEVICE void each_sum(Body body) const {
     UNROLL for (int m = 0; m < kSquare; ++m) {
-      UNROLL for (int n = 0; n < kSquare; ++n) body(row(m), column(n), sums_[m][n]);
+      UNROLL for (int n = 0; n < kSquare; ++n) body(m * kThreadsPerSide, n * kThreadsPerSide, sums_[m][n]);
     }
   }
 
@@ -64,7 +69,7 @@ class PlainLoop {
   static DEVICE int row(int m) { return threadIdx.x / kThreadsPerSide + m * kThreadsPerSide; }
   static DEVICE int column(int n) { return threadIdx.x % kThreadsPerSide + n * kThreadsPerSide; }
 
-  static DEVICE Share fetch(const Arguments& arguments, const TileOffsets<kSide, kSide>& tile, Slot slot, int k) {
+  static DEVICE Share fetch(const Arguments& arguments, const Tables& tile, Slot slot, int k) {
     Offset offsets[kShare];
     UNROLL for (int i = 0; i < kShare; ++i) {
       const Place place(arguments, slot, i);

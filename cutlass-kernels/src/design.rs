@@ -167,7 +167,10 @@ impl Design {
 
     /// Whether its PTX suits a card of this compute capability.
     pub fn runs_on(&self, capability: u32) -> bool {
-        capability == self.capability || capability > self.capability && !self.is_specific()
+        // A main loop from before `cp.async` would only ever lose to those that have it.
+        let is_superseded = self.main_loop().is_some() && self.capability < 80 && capability >= 80;
+        capability == self.capability
+            || capability > self.capability && !self.is_specific() && !is_superseded
     }
 
     /// The name of its entry point, such as `tensor_f16_128x128x32_k_mn_w8`.
@@ -189,8 +192,8 @@ impl Design {
             Family::Stream { .. } => format!("stream_{element:?}"),
             Family::Transpose { .. } => format!("transpose_{element:?}"),
         };
-        let suffix =
-            if self.capability > 80 { format!("_sm{}", self.capability) } else { String::new() };
+        let is_variant = self.cutlass_math().is_some() && self.capability != 80;
+        let suffix = if is_variant { format!("_sm{}", self.capability) } else { String::new() };
         format!("{name}_w{width}{suffix}").to_lowercase()
     }
 }

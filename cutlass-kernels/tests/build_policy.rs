@@ -28,7 +28,7 @@ fn assert_skips_and_advises(trouble: Trouble) {
 
 #[test]
 fn the_default_architectures_are_those_that_nvcc_knows() {
-    assert_eq!(chosen("", CUDA_13), Ok(vec![80, 86, 89, 90]));
+    assert_eq!(chosen("", CUDA_13), Ok(vec![80, 86, 90]));
     assert_eq!(chosen("", &[70, 80, 86]), Ok(vec![80, 86]));
 }
 

@@ -1,6 +1,8 @@
 //! What the compiler made of each kernel.
 
-use std::collections::HashSet;
+#[path = "common/listing.rs"]
+mod listing;
+
 use std::process::ExitCode;
 
 use cutensor_toolkit::Toolkit;
@@ -51,50 +53,37 @@ fn only_scalar_main_loops_spill() -> Result<(), Failed> {
 }
 
 /// Instructions that the kernel must have, each as its opcode and some of its modifiers.
-fn expected_instructions(design: &Design) -> Vec<&'static [&'static str]> {
-    let mut expected: Vec<&[&str]> = Vec::new();
+fn expected_instructions(design: &Design) -> Vec<&'static str> {
+    let mut expected = Vec::new();
     let vectorised = is_vectorised(design);
     match design.main_loop() {
-        None if design.is_specific() => expected.extend([&["HGMMA"][..], &["UTMALDG", "5D"]]),
+        None if design.is_specific() => expected.extend(["HGMMA", "UTMALDG.5D", "USETMAXREG"]),
+        Some(_) if design.capability < 80 => expected.extend(["HMMA.1688.F32", "LDG.128"]),
         Some(main_loop) => {
             expected.push(match (main_loop.math, design.element) {
-                (Math::Simt, _) => &["FFMA"],
-                (Math::Tf32 | Math::Tf32x3, _) => &["HMMA", "1688", "TF32"],
-                (Math::Tensor, Type::F16) => &["HMMA", "16816", "F32"],
-                (Math::Tensor, Type::Bf16) => &["HMMA", "16816", "BF16"],
-                (Math::Tensor, _) if design.capability == 90 => &["DMMA", "16x8x4"],
-                (Math::Tensor, _) => &["DMMA"],
+                (Math::Simt, _) => "FFMA",
+                (Math::Tf32 | Math::Tf32x3, _) => "HMMA.1688.TF32",
+                (Math::Tensor, Type::F16) => "HMMA.16816.F32",
+                (Math::Tensor, Type::Bf16) => "HMMA.16816.BF16",
+                (Math::Tensor, _) if design.capability == 90 => "DMMA.16x8x4",
+                (Math::Tensor, _) => "DMMA",
             });
-            expected.extend(vectorised.then_some::<&[_]>(&["LDGSTS", "128"]));
+            expected.extend(vectorised.then_some("LDGSTS.128"));
         }
-        None => expected.push(if vectorised { &["LDG", "128"] } else { &["LDG"] }),
+        None => expected.push(if vectorised { "LDG.128" } else { "LDG" }),
     }
-    expected.push(if vectorised { &["STG", "128"] } else { &["STG"] });
+    expected.push(if vectorised { "STG.128" } else { "STG" });
     expected
 }
 
-/// The opcode and modifiers in a line such as `/*0120*/ @!P0 LDG.E.128 R4, [R2.64] ;`.
-fn mnemonic(line: &str) -> Option<&str> {
-    let (_, instruction) = line.trim_ascii_start().strip_prefix("/*")?.split_once('/')?;
-    instruction.trim_ascii_start().split(' ').find(|word| !word.starts_with('@'))
-}
-
 fn has_its_instructions(kernel: &Kernel, listing: &str) -> Result<(), Failed> {
-    let heading = format!("Function : {}", kernel.name);
-    let lines = listing.lines().skip_while(|line| !line.ends_with(&heading)).skip(1);
-    let own_lines = lines.take_while(|line| !line.trim_ascii_start().starts_with("Function"));
-    let mnemonics: HashSet<_> = own_lines.filter_map(mnemonic).collect();
-    let has = |wanted: &[&str]| {
-        mnemonics.iter().any(|word| {
-            word.starts_with(wanted[0])
-                && wanted.iter().all(|part| word.split('.').any(|found| found == *part))
-        })
-    };
+    let code = listing::instructions(listing, kernel.name);
+    let has = |pattern: &str| code.iter().any(|instruction| instruction.is(pattern));
     if let Some(absent) = expected_instructions(&kernel.design).into_iter().find(|i| !has(i)) {
-        return Err(format!("{} has no {}", kernel.name, absent.join(".")).into());
+        return Err(format!("{} has no {absent}", kernel.name).into());
     }
     // Results would differ from run to run.
-    match ["RED", "REDG", "ATOMG", "ATOMS"].into_iter().find(|&atomic| has(&[atomic])) {
+    match ["RED", "REDG", "ATOMG", "ATOMS"].into_iter().find(|&atomic| has(atomic)) {
         Some(atomic) => Err(format!("{} has an {atomic}", kernel.name).into()),
         None => Ok(()),
     }

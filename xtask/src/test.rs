@@ -108,6 +108,10 @@ fn simulated_gpus() -> Result<()> {
     let two_hoppers = sim::Options { devices: Some(2), ..sim::Options::new("sm_90") };
     cargo::run(cargo::test("simulator").envs(sim::environment(&two_hoppers)?))?;
 
+    eprintln!("The planner's choices among all the kernels");
+    let planning = ["test", "--workspace", "--lib", "--", "--quiet", "--ignored", "cutlass::tests"];
+    cargo::run(&mut cargo::command(planning))?;
+
     for (arch, sample) in [("sm_86", "1"), ("sm_90", "3"), ("sm_80", "7,1"), ("sm_75", "7,2")] {
         eprintln!("Conformance on a simulated {arch}");
         let variables = sim::environment(&sim::Options::for_conformance(arch))?;

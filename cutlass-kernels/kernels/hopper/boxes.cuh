@@ -54,28 +54,28 @@ struct Corner {
   }
 };
 
-// Sets entry `i` of the offsets in C and D of the tile's rows, and of the columns in `column_box`.
-DEVICE void locate_output(const HopperSchedule& schedule, const TilePosition& tile, Index column_box, unsigned i,
-                          OutputOffsets<kBoxSide, kBoxSide>& table) {
-  const bool is_row = i < kBoxSide;
-  unsigned within = i % kBoxSide;
-  Offsets offsets;
+// Offsets in C and D. Both are kOutside past the end.
+struct alignas(16) OutputPlace {
+  Offset c, d;
+};
+
+// Adds to `origin` the place of the index `within` a box of a group.
+DEVICE OutputPlace locate_in_box(const HopperSchedule& schedule, TiledGroup group, Index box, unsigned within,
+                                 OutputPlace origin) {
+  Offsets offsets{{0, 0, origin.c, origin.d}};
   bool inside = true;
-  const auto advance = [&](const BoxAxis& axis, unsigned start) {
+  each_box_axis(schedule, group, box, [&](const BoxAxis& axis, unsigned start) {
     Index index = start + (within & ((1u << axis.box_log2) - 1));
     within >>= axis.box_log2;
     inside &= index < axis.extent;
-    NO_UNROLL for (unsigned j = axis.first_output_axis; j < axis.end_output_axis; ++j) {
+    // The last needs no division.
+    const unsigned last = axis.end_output_axis - 1;
+    NO_UNROLL for (unsigned j = axis.first_output_axis; j < last; ++j) {
       offsets.advance(schedule.output_axes[j], pop_digit(index, schedule.output_axes[j].extent));
     }
-  };
-  each_box_axis(schedule, is_row ? kRows : kColumns, is_row ? tile.row_tile : column_box, advance);
-  if (is_row) {
-    each_box_axis(schedule, kBatch, tile.batch, advance);
-    offsets.of[kD] += tile.part * schedule.tiled.split.stride;
-  }
-  table.c[i] = inside ? offsets[kC] : kOutside;
-  table.d[i] = inside ? offsets[kD] : kOutside;
+    offsets.advance(schedule.output_axes[last], index);
+  });
+  return inside ? OutputPlace{offsets[kC], offsets[kD]} : OutputPlace{kOutside, kOutside};
 }
 
 }  // namespace kernels

@@ -9,14 +9,14 @@ namespace kernels {
 template <class Loop, int kM, int kN, class OutputTypes>
 struct TiledContraction {
   using Sum = typename Loop::Sum;
-  using Output = Epilogue<Sum, kM, kN, Loop::kThreads, OutputTypes>;
+  using Output = Epilogue<Sum, kM, kN, Loop::kSlabs, Loop::kThreads, OutputTypes>;
 
   struct Shared {
     union {
       typename Loop::SharedStorage operands;
       Output output;
     };
-    TileOffsets<kM, kN> tile;
+    typename Loop::Tables tile;
   };
 
   static DEVICE void run(const Arguments& arguments, const TiledSchedule& schedule) {
@@ -26,10 +26,12 @@ struct TiledContraction {
 
     Loop loop(shared.operands);
     loop.run(arguments, shared.tile);
-    const typename Output::Places places(schedule);
-    loop.each_sum([&](int row, int column, Sum sum) { shared.output.put(places(row, column), sum); });
-    __syncthreads();
-    shared.output.store(arguments.operands, schedule, shared.tile);
+    NO_UNROLL for (int slab = 0; slab < Loop::kSlabs; ++slab) {
+      if (slab > 0) __syncthreads();  // The slab before has been read.
+      shared.output.put(schedule, loop, slab);
+      __syncthreads();  // This one has been written.
+      shared.output.store(arguments.operands, schedule, shared.tile, slab);
+    }
   }
 };
 

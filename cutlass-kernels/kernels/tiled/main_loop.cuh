@@ -5,6 +5,8 @@
 #include <cutlass/gemm/threadblock/default_mma_core_sm80.h>
 
 #include "operand_iterator.cuh"
+#include "pipelines.cuh"
+#include "warps.cuh"
 
 namespace kernels {
 
@@ -13,6 +15,9 @@ namespace layout = cutlass::layout;
 namespace threadblock = cutlass::gemm::threadblock;
 using cutlass::gemm::GemmShape;
 
+constexpr bool kIsTuring = __CUDA_ARCH__ < 800;
+using HalfInstruction = GemmShape<16, 8, kIsTuring ? 8 : 16>;
+using Tf32Instruction = GemmShape<16, 8, 8>;
 #if __CUDA_ARCH__ >= 900
 using DoubleInstruction = GemmShape<16, 8, 4>;
 #else
@@ -28,25 +33,6 @@ using CutlassType = std::conditional_t<
     std::conditional_t<std::is_same_v<T, F16>, cutlass::half_t,
                        std::conditional_t<std::is_same_v<T, Bf16>, cutlass::bfloat16_t, T>>>;
 
-// A warp's multiplier whose B can be conjugated at run time. That covers A too, since
-// conj(a) * b = conj(a * conj(b)) and the epilogue can conjugate the sum.
-template <class Warp>
-struct ConjugatingWarp : Warp {
-  struct IteratorB : Warp::IteratorB {
-    using Warp::IteratorB::IteratorB;
-
-    unsigned sign_bit = 0;
-
-    DEVICE void load(typename Warp::FragmentB& fragment) const {
-      Warp::IteratorB::load(fragment);
-      UNROLL for (int i = 0; i < Warp::FragmentB::kElements; ++i) flip(fragment[i].imag());
-    }
-
-    DEVICE void flip(float& x) const { x = __uint_as_float(__float_as_uint(x) ^ sign_bit); }
-    DEVICE void flip(double& x) const { x = __hiloint2double(__double2hiint(x) ^ sign_bit, __double2loint(x)); }
-  };
-};
-
 template <class Input, Math kMath, Major kMajorA, Major kMajorB, int kWidth, class Tile_, class WarpTile, int kStages>
 struct MainLoopTraits {
   using Tile = Tile_;
@@ -54,10 +40,12 @@ struct MainLoopTraits {
 
   static constexpr bool kComplex = kIsComplex<Input>;
   static constexpr bool kSimt = kMath == Math::Simt;
-  // cp.async moves at least four bytes. Narrower accesses go through registers, in two stages.
-  static constexpr bool kAsync = sizeof(Input) * kWidth >= 4;
+  // cp.async came with Ampere, and moves at least four bytes. Without it a tile goes through registers.
+  static constexpr bool kAsync = !kIsTuring && sizeof(Input) * kWidth >= 4;
   static_assert(kAsync || kStages == 2);
-  static_assert(kStages * Tile::kK <= SumOffsets::kWindow, "the prologue has no barrier for a refill");
+  // A step over wide elements takes long enough to hide more frequent refills of a smaller ring.
+  using Ring = SumOffsets<sizeof(Input) >= 8 ? 64 : 128>;
+  static_assert((kAsync ? kStages : 3) * Tile::kK <= Ring::kWindow, "a step reads offsets at most a window ahead");
 
   using Element = CutlassType<Input>;
   using LayoutA = std::conditional_t<kMajorA == Major::K, layout::RowMajor, layout::ColumnMajor>;
@@ -65,7 +53,8 @@ struct MainLoopTraits {
   using Units = std::conditional_t<kSimt, arch::OpClassSimt, arch::OpClassTensorOp>;
   using Instruction = std::conditional_t<
       kSimt, GemmShape<1, 1, 1>,
-      std::conditional_t<kIsDouble<Input>, DoubleInstruction, GemmShape<16, 8, sizeof(Input) == 2 ? 16 : 8>>>;
+      std::conditional_t<kIsDouble<Input>, DoubleInstruction,
+                         std::conditional_t<sizeof(Input) == 2, HalfInstruction, Tf32Instruction>>>;
   using Operation = std::conditional_t<
       kMath == Math::Tf32x3,
       std::conditional_t<kComplex, arch::OpMultiplyAddComplexFastF32, arch::OpMultiplyAddFastF32>,
@@ -81,7 +70,8 @@ struct MainLoopTraits {
                                   layout::RowMajor, Units, kStages, Operation>>;
 
   using StockWarp = typename Core::MmaPolicy::Operator;
-  using Warp = std::conditional_t<kComplex, ConjugatingWarp<StockWarp>, StockWarp>;
+  using Warp = std::conditional_t<kComplex, ConjugatingWarp<StockWarp>,
+                                  std::conditional_t<kMath == Math::Tf32, Tf32Warp<StockWarp>, StockWarp>>;
 
   // SIMT warps read both operands MN-major. Padding spreads a transposing copy over the banks.
   template <Major kMajor>
@@ -89,53 +79,82 @@ struct MainLoopTraits {
   using Policy = threadblock::MmaPolicy<Warp, cutlass::MatrixShape<kPadding<kMajorA>, 0>,
                                         cutlass::MatrixShape<0, kPadding<kMajorB>>, 1>;
 
-  using IteratorA = OperandIterator<kA, Element, kMajorA, typename Core::IteratorThreadMapA, kWidth, Tile::kK, kAsync>;
-  using IteratorB = OperandIterator<kB, Element, kMajorB, typename Core::IteratorThreadMapB, kWidth, Tile::kK, kAsync>;
+  template <Slot kSlot, Major kMajor, class ThreadMap>
+  using Iterator = OperandIterator<kSlot, Element, kMajor, ThreadMap, kWidth, Tile::kK, Ring>;
+  using IteratorA = Iterator<kA, kMajorA, typename Core::IteratorThreadMapA>;
+  using IteratorB = Iterator<kB, kMajorB, typename Core::IteratorThreadMapB>;
 
   // Only whole 16-byte accesses may bypass L1.
   static constexpr auto kCache = kWidth > 1 ? arch::CacheOperation::Global : arch::CacheOperation::Always;
 
-  using Stock = std::conditional_t<
-      kAsync,
-      threadblock::MmaMultistage<Tile, IteratorA, typename Core::SmemIteratorA, kCache, IteratorB,
-                                 typename Core::SmemIteratorB, kCache, CutlassType<Sum>, layout::RowMajor, Policy,
-                                 kStages, cutlass::gemm::SharedMemoryClearOption::kZfill>,
-      threadblock::MmaPipelined<Tile, IteratorA, typename Core::SmemIteratorA, IteratorB,
-                                typename Core::SmemIteratorB, CutlassType<Sum>, layout::RowMajor, Policy>>;
+  using Multistage = threadblock::MmaMultistage<Tile, IteratorA, typename Core::SmemIteratorA, kCache, IteratorB,
+                                                typename Core::SmemIteratorB, kCache, CutlassType<Sum>, layout::RowMajor,
+                                                Policy, kStages, cutlass::gemm::SharedMemoryClearOption::kZfill>;
+  using Pipelined = threadblock::MmaPipelined<Tile, IteratorA, typename Core::SmemIteratorA, IteratorB,
+                                              typename Core::SmemIteratorB, CutlassType<Sum>, layout::RowMajor, Policy,
+                                              typename IteratorA::Pack, typename IteratorB::Pack>;
+  using Pipeline = std::conditional_t<kAsync, AsyncPipeline<Multistage>, RegisterPipeline<Pipelined>>;
 };
 
 template <class Traits>
-class MainLoop : Traits::Stock {
-  using Stock = typename Traits::Stock;
+class MainLoop : Traits::Pipeline {
+  using Pipeline = typename Traits::Pipeline;
+  using Warps = typename Pipeline::WarpCount;
   using Tile = typename Traits::Tile;
   using Warp = typename Traits::Warp;
+  using Ring = typename Traits::Ring;
 
  public:
   using Sum = typename Traits::Sum;
-  using SharedStorage = typename Stock::SharedStorage;
-  static constexpr int kThreads = Stock::WarpCount::kCount * kWarpSize;
+  using SharedStorage = typename Pipeline::SharedStorage;
+  using Tables = TileOffsets<Tile::kM, Tile::kN, Ring>;
+  static constexpr int kThreads = Warps::kCount * kWarpSize;
+  // The epilogue takes two turns where one would need far more shared memory than the stages do.
+  static constexpr int kSlabs = 2 * Tile::kMN * sizeof(Sum) > 3 * sizeof(SharedStorage) ? 2 : 1;
+  static_assert(Warps::kM >= kSlabs && Warps::kN >= kSlabs);
+  static_assert(Ring::kWindow <= kThreads, "a thread refills one entry");
 
-  DEVICE MainLoop(SharedStorage& storage) : Stock(storage, threadIdx.x, warp(), lane()) {}
+  DEVICE MainLoop(SharedStorage& storage) : Pipeline(storage, threadIdx.x, warp(), lane()) {}
 
   // On return, no thread uses the shared storage any more.
-  DEVICE void run(const Arguments& arguments, TileOffsets<Tile::kM, Tile::kN>& tile) {
+  DEVICE void run(const Arguments& arguments, Tables& tile) {
     if constexpr (Traits::kComplex) this->warp_tile_iterator_B_.sign_bit = arguments.operands[kB].conjugate << 31;
-    const typename Traits::IteratorA a(arguments, tile.input, tile.sum);
-    const typename Traits::IteratorB b(arguments, tile.input + Tile::kM, tile.sum);
+    typename Traits::IteratorA a(arguments, tile.input, tile.sum);
+    typename Traits::IteratorB b(arguments, tile.input + Tile::kM, tile.sum);
     sums_.clear();
-    Stock::operator()((tile.sum.length() + Tile::kK - 1) / Tile::kK, sums_, a, b, sums_);
-    if constexpr (!Traits::kAsync) __syncthreads();
+    this->start(a, b);
+
+    // ptxas schedules nothing across a branch, so the refill stays out of the loop over the steps.
+    int steps = (tile.sum.length() + Tile::kK - 1) / Tile::kK;
+    NO_UNROLL for (int k = 0; steps > 0; k += Ring::kWindow) {
+      if (k > 0) tile.sum.move_to(arguments, k);
+      const int steps_after_window = max(steps - Ring::kWindow / Tile::kK, 0);
+      NO_UNROLL do this->step(a, b, sums_);
+      while (--steps > steps_after_window);
+    }
+    this->finish(sums_);
+    __syncthreads();
   }
 
-  // Calls `body` with the row, column and value of each of this thread's sums.
+  static DEVICE Coordinates first_sum() {
+    const int row = warp() % Warps::kM * Warp::Shape::kM;
+    const int column = warp() / Warps::kM * Warp::Shape::kN;
+    if constexpr (Traits::kSimt) {
+      using Patch = typename Warp::Policy::LaneMmaShape;
+      const auto position = Warp::Policy::get_lane_layout().inverse(lane());
+      return {row + position.row() * Patch::kM, column + position.column() * Patch::kN};
+    } else {
+      return {row + lane() / 4, column + lane() % 4 * 2};
+    }
+  }
+
+  // Calls `body` with each of this thread's sums, and its row and column counted from the first.
   template <class Body>
   DEVICE void each_sum(Body body) const {
-    const int row = warp() % Stock::WarpCount::kM * Warp::Shape::kM;
-    const int column = warp() / Stock::WarpCount::kM * Warp::Shape::kN;
     if constexpr (Traits::kSimt) {
-      each_simt_sum(row, column, body);
+      each_simt_sum(body);
     } else {
-      each_tensor_sum(row, column, body);
+      each_tensor_sum(body);
     }
   }
 
@@ -145,36 +164,30 @@ class MainLoop : Traits::Stock {
 
   // A lane holds a row-major grid of small patches, which interleave with those of the other lanes.
   template <class Body>
-  DEVICE void each_simt_sum(int row, int column, Body body) const {
+  DEVICE void each_simt_sum(Body body) const {
     using Lanes = typename Warp::Policy::WarpShape;
     using Patch = typename Warp::Policy::LaneMmaShape;
     constexpr int kColumns = Warp::Shape::kN / Lanes::kColumn;
-    const auto position = Warp::Policy::get_lane_layout().inverse(lane());
-    row += position.row() * Patch::kM;
-    column += position.column() * Patch::kN;
     UNROLL for (int i = 0; i < Warp::FragmentC::kElements; ++i) {
       const int m = i / kColumns, n = i % kColumns;
-      body(row + m / Patch::kM * Patch::kM * Lanes::kRow + m % Patch::kM,
-           column + n / Patch::kN * Patch::kN * Lanes::kColumn + n % Patch::kN,
-           reinterpret_cast<const Sum*>(&sums_)[i]);
+      body(m / Patch::kM * Patch::kM * Lanes::kRow + m % Patch::kM,
+           n / Patch::kN * Patch::kN * Lanes::kColumn + n % Patch::kN, reinterpret_cast<const Sum*>(&sums_)[i]);
     }
   }
 
   // A lane holds two neighbours of each 8 by 8 block, and the blocks are in column-major order. All
   // real parts come before all imaginary ones.
   template <class Body>
-  DEVICE void each_tensor_sum(int row, int column, Body body) const {
+  DEVICE void each_tensor_sum(Body body) const {
     constexpr int kCount = Warp::Shape::kMN / kWarpSize, kBlockRows = Warp::Shape::kM / 8;
-    row += lane() / 4;
-    column += lane() % 4 * 2;
     UNROLL for (int i = 0; i < kCount; ++i) {
       Sum sum{sums_[i]};
       if constexpr (Traits::kComplex) sum.im = sums_[kCount + i];
-      body(row + i / 2 % kBlockRows * 8, column + i / 2 / kBlockRows * 8 + i % 2, sum);
+      body(i / 2 % kBlockRows * 8, i / 2 / kBlockRows * 8 + i % 2, sum);
     }
   }
 
-  typename Stock::FragmentC sums_;
+  typename Pipeline::FragmentC sums_;
 };
 
 }  // namespace kernels

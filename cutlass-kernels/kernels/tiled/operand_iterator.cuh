@@ -11,34 +11,54 @@ namespace kernels {
 
 // A CUTLASS tile iterator over A or B, both for MmaMultistage and for MmaPipelined. It only ever
 // moves forwards along the sum.
-template <Slot kSlot, class Element_, Major kMajor, class ThreadMap_, int kWidth, int kDepth, bool kAsync>
+//
+// Only the end of the sum is masked. A row or column past the end reads the tensor's first instead,
+// and its sums are never stored: a predicate for each would starve the main loop of them.
+template <Slot kSlot, class Element_, Major kMajor, class ThreadMap_, int kWidth, int kDepth, class Ring>
 class OperandIterator {
  public:
   using Element = Element_;
   using ThreadMap = ThreadMap_;
   using AccessType = cutlass::Array<Element, kWidth>;
-  using Fragment = cutlass::Array<Element, ThreadMap::Iterations::kCount * ThreadMap::kElementsPerAccess>;
   static constexpr int kAccessesPerVector = ThreadMap::kElementsPerAccess / kWidth;
+  static constexpr int kAccesses = ThreadMap::Iterations::kCount * kAccessesPerVector;
+
+  // A tile in registers. Nothing is masked or packed yet, as that would wait for one load before the
+  // next is issued.
+  struct Fragment {
+    std::conditional_t<sizeof(AccessType) < 4, unsigned, Word<AccessType>> accesses[kAccesses];
+    int room;  // From this thread's first access to the end of the sum.
+  };
+
+  // Does both, on the way to shared memory.
+  struct Pack {
+    DEVICE auto operator()(const Fragment& fragment) const {
+      cutlass::AlignedArray<Element, kAccesses * kWidth, kMaxAccessBytes> packed;
+      UNROLL for (int i = 0; i < kAccesses; ++i) {
+        const Word<AccessType> loaded = fragment.accesses[i];
+        reinterpret_cast<Word<AccessType>*>(&packed)[i] = distance(step(i)) < fragment.room ? loaded : Word<AccessType>{};
+      }
+      return packed;
+    }
+  };
 
   // `edge` holds the offsets of the tile's rows in A, or of its columns in B.
-  DEVICE OperandIterator(const Arguments& arguments, const Offset* edge, SumOffsets& sum)
-      : arguments_(arguments), sum_(sum), length_(sum.length()) {
+  DEVICE OperandIterator(const Arguments& arguments, const Offset* edge, const Ring& sum) : sum_(sum) {
     const auto start = ThreadMap::initial_offset(threadIdx.x);
     depth_ = kMajor == Major::K ? start.contiguous() : start.strided();
+    end_ = sum.length() - depth_;
     edge += kMajor == Major::K ? start.strided() : start.contiguous();
     UNROLL for (int line = 0; line < kLines; ++line) {
       const Offset offset = edge[kMajor == Major::K ? strided(line) : contiguous(line)];
-      lines_inside_ |= unsigned(offset != kOutside) << line;
       lines_[line] = arguments.operands[kSlot].data + (offset != kOutside ? offset : 0);
-      keep(lines_[line]);
+      // Hides how it was made, or the compiler would make it again in every iteration.
+      asm volatile("" : "+l"(lines_[line]));
     }
-    keep(lines_inside_);
     fetch_depths();
   }
 
   DEVICE void add_tile_offset(cutlass::MatrixCoord) {
     k_ += kDepth;
-    if constexpr (kAsync) refill();
     fetch_depths();
   }
 
@@ -47,31 +67,25 @@ class OperandIterator {
 
   DEVICE void set_iteration_index(int access) { access_ = access; }
 
-  // The two main loops mean different things by this: the next access, and the next tile.
-  DEVICE OperandIterator& operator++() {
-    if constexpr (kAsync) {
-      ++access_;
-    } else {
-      add_tile_offset({});
-    }
-    return *this;
-  }
+  DEVICE void operator++() { ++access_; }
 
+  // Past the end of the sum, this is the start of the line.
   DEVICE const AccessType* get() const {
-    const Offset offset = kAsync ? depths_[step()] : sum_.at(kSlot, k_, depth(step()));
-    return reinterpret_cast<const AccessType*>(lines_[line()] + offset);
+    return reinterpret_cast<const AccessType*>(lines_[line(access_)] + depths_[step(access_)]);
   }
 
-  DEVICE bool valid() const { return (lines_inside_ >> line() & 1) && depth(step()) < length_ - k_; }
+  DEVICE bool valid() const { return distance(step(access_)) < end_ - k_; }
 
-  // The fragment has been cleared.
-  DEVICE void load(Fragment& fragment) {
-    static_assert(kWidth == 1, "anything wider can be copied asynchronously");
-    if (k_ > 0) refill();
-    UNROLL for (int access = 0; access < kContiguous * kStrided; ++access) {
+  // Reads this thread's part of the tile, and moves on to the next.
+  DEVICE Fragment load() {
+    Fragment fragment;
+    UNROLL for (int access = 0; access < kAccesses; ++access) {
       set_iteration_index(access);
-      if (valid()) fragment[access] = read<Element>(get());
+      fragment.accesses[access] = __ldg(reinterpret_cast<const Word<AccessType>*>(get()));
     }
+    fragment.room = end_ - k_;
+    add_tile_offset({});
+    return fragment;
   }
 
  private:
@@ -80,7 +94,6 @@ class OperandIterator {
   static constexpr int kStrided = ThreadMap::Iterations::kStrided;
   static constexpr int kLines = kMajor == Major::K ? kStrided : kContiguous;
   static constexpr int kSteps = kMajor == Major::K ? kContiguous : kStrided;
-  static_assert(kLines <= 32, "lines_inside_ has a bit for each");
 
   static DEVICE int contiguous(int i) {
     return i / kAccessesPerVector * ThreadMap::Delta::kContiguous + i % kAccessesPerVector * kWidth;
@@ -88,36 +101,23 @@ class OperandIterator {
 
   static DEVICE int strided(int i) { return i * ThreadMap::Delta::kStrided; }
 
-  DEVICE int line() const { return kMajor == Major::K ? access_ / kContiguous : access_ % kContiguous; }
+  // Along the sum, from this thread's first access.
+  static DEVICE int distance(int step) { return kMajor == Major::K ? contiguous(step) : strided(step); }
 
-  DEVICE int step() const { return kMajor == Major::K ? access_ % kContiguous : access_ / kContiguous; }
-  DEVICE int depth(int step) const { return depth_ + (kMajor == Major::K ? contiguous(step) : strided(step)); }
+  static DEVICE int line(int access) { return kMajor == Major::K ? access / kContiguous : access % kContiguous; }
+  static DEVICE int step(int access) { return kMajor == Major::K ? access % kContiguous : access / kContiguous; }
 
-  // Called just after the main loop's barrier, which comes before the step in one loop and after it
-  // in the other. A's iterator does it for both.
-  DEVICE void refill() {
-    if constexpr (kSlot == kA) sum_.move_to(arguments_, k_);
-  }
-
-  // ptxas moves no read of shared memory across a cp.async, so a read at each use would stall it.
+  // A step ahead, so that no load from global memory has to wait for one from shared memory.
   DEVICE void fetch_depths() {
-    if constexpr (kAsync) {
-      UNROLL for (int step = 0; step < kSteps; ++step) depths_[step] = sum_.at(kSlot, k_, depth(step));
-    }
+    UNROLL for (int step = 0; step < kSteps; ++step) depths_[step] = sum_.at(kSlot, k_, depth_ + distance(step));
   }
 
-  // Hides how a value was made, or the compiler would make it again in every iteration.
-  static DEVICE void keep(unsigned& value) { asm volatile("" : "+r"(value)); }
-  static DEVICE void keep(const char*& value) { asm volatile("" : "+l"(value)); }
-
-  const Arguments& arguments_;
-  SumOffsets& sum_;
+  const Ring& sum_;
   const char* lines_[kLines];
   Offset depths_[kSteps];
-  unsigned lines_inside_ = 0;
-  int length_;
-  int depth_;  // Of this thread's first access, within a tile.
-  int k_ = 0;  // Of the tile.
+  int depth_;       // Of this thread's first access, within a tile.
+  int end_;         // The first k_ at which that access lies past the sum.
+  int k_ = 0;       // Of the tile.
   int access_ = 0;  // A constant, once the main loop is unrolled.
 };
 

@@ -17,6 +17,11 @@ enum TiledGroup { kRows, kColumns, kSum, kBatch };
 // Which index of an input is read contiguously.
 enum class Major { K, MN };
 
+// Of a sum, within its tile.
+struct Coordinates {
+  int row, column;
+};
+
 struct TiledSchedule {
   Divisor tiles;
   Divisor strip_tiles;
@@ -47,9 +52,10 @@ struct TilePosition {
 };
 
 // The offsets of the summed index, in a ring of two windows: the block fills one while it reads the other.
+template <int kWindow_>
 class SumOffsets {
  public:
-  static constexpr int kWindow = 128;
+  static constexpr int kWindow = kWindow_;
 
   DEVICE void start(const Arguments& arguments, Index first, int length) {
     if (threadIdx.x == 0) first_ = first, length_ = length;
@@ -87,10 +93,10 @@ struct OutputOffsets {
   Offset c[kM + kN], d[kM + kN];
 };
 
-template <int kM, int kN>
+template <int kM, int kN, class Ring>
 struct TileOffsets : OutputOffsets<kM, kN> {
   Offset input[kM + kN];  // Of the rows in A, and of the columns in B.
-  SumOffsets sum;
+  Ring sum;
 
   // Fills the tables for this block, and waits for them.
   DEVICE void prepare(const Arguments& arguments, const TiledSchedule& schedule) {

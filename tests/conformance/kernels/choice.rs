@@ -1,14 +1,14 @@
 //! What the planner picks for large problems. Plans need no memory, so nothing is run.
 
 use cutensor::prelude::*;
-use cutensor::{Complex32, Contractible, Result, WorkspacePreference, f16};
+use cutensor::{Complex32, Complex64, Contractible, Result, WorkspacePreference, f16};
 use cutensor_tests::{Outcome, Suite, Target, assert_refused};
 
 use super::{capability, multiprocessors};
 
 pub fn register(suite: &mut Suite) {
     type Test = fn(&Device) -> Outcome;
-    let tests: [(&str, Test); 9] = [
+    let tests: [(&str, Test); 14] = [
         ("large_products_use_the_units_that_the_precision_allows", large_products),
         ("shapes_bound_by_bandwidth_take_one_streaming_pass", bandwidth_shapes),
         ("a_long_sum_is_split_if_there_is_workspace", long_sums),
@@ -16,6 +16,11 @@ pub fn register(suite: &mut Suite) {
         ("an_output_whose_batch_is_fastest_is_transposed_afterwards", batch_fastest),
         ("an_input_is_repacked_only_where_that_pays", repacking),
         ("tccg_in_half_precision_is_read_in_vectors", tccg),
+        ("a_ragged_sum_is_padded_for_the_vector_kernels", ragged_sum),
+        ("a_narrow_complex_product_takes_a_narrow_tile", narrow_complex),
+        ("small_tiles_fill_the_gpu_where_large_ones_would_not", small_tiles),
+        ("tf32_reaches_wgmma_with_an_input_along_its_rows", tf32_along_rows),
+        ("a_permission_to_round_is_used_where_it_pays", rounding),
         ("permutations_are_tiled_only_if_they_transpose", permutations),
         ("what_cannot_run_is_refused_by_name", refusals),
     ];
@@ -92,8 +97,7 @@ fn bandwidth_shapes(device: &Device) -> Outcome {
 fn long_sums(device: &Device) -> Outcome {
     let (gram, extents) = (["ca", "cb", "ab"], [64, 64, 1 << 22]);
     let split = plan::<f16>(device, gram, &extents, |c| c)?;
-    let first = if capability(device) == 90 { "wgmma_f16" } else { "tensor_f16" };
-    assert_passes(split.kernel(), &[first, "fold_f32"]);
+    assert_passes(split.kernel(), &["tensor_f16", "fold_f32"]);
     assert!(split.workspace_bytes() > 0);
     let frugal = plan::<f16>(device, gram, &extents, |c| c.workspace(WorkspacePreference::Min))?;
     let capped = plan::<f16>(&device.with_workspace_limit(0), gram, &extents, |c| c)?;
@@ -115,8 +119,8 @@ fn column_sums(device: &Device) -> Outcome {
 fn batch_fastest(device: &Device) -> Outcome {
     let extents = [512, 64, 512, 64];
     let staged = plan::<f16>(device, ["dab", "dcb", "acd"], &extents, |c| c)?;
-    // On Hopper too, as a sum this short cannot repay wgmma's idle time while it stores.
-    assert_passes(staged.kernel(), &["tensor_f16", "transpose"]);
+    let first = if capability(device) == 90 { "wgmma_f16" } else { "tensor_f16" };
+    assert_passes(staged.kernel(), &[first, "transpose"]);
     Ok(())
 }
 
@@ -137,6 +141,55 @@ fn tccg(device: &Device) -> Outcome {
         let is_fast = |pass: &str| pass.contains("_f16_") && pass.contains("_w8");
         assert!(kernel.split(" + ").any(is_fast), "{}: {kernel}", case.name);
     }
+    Ok(())
+}
+
+/// The name of the pass of `kernel` that multiplies.
+fn main_pass(kernel: &str) -> &str {
+    let copies = |pass: &&str| pass.starts_with("stream") || pass.starts_with("transpose");
+    kernel.split(" + ").find(|pass| !copies(pass)).unwrap_or(kernel)
+}
+
+fn ragged_sum(device: &Device) -> Outcome {
+    for extents in [[4096, 4100, 4096], [4099, 4093, 4091]] {
+        let kernel = plan::<f16>(device, PRODUCT, &extents, |c| c)?.kernel();
+        let main = main_pass(&kernel);
+        assert!(main.starts_with(half_kernel(device)) && main.contains("_w8"), "{kernel}");
+    }
+    Ok(())
+}
+
+fn narrow_complex(device: &Device) -> Outcome {
+    let extents = [1 << 18, 256, 16];
+    let single = plan::<Complex32>(device, PRODUCT, &extents, |c| c)?.kernel();
+    let double = plan::<Complex64>(device, PRODUCT, &extents, |c| c)?.kernel();
+    assert!(single.contains("x16x") && double.contains("x16x"), "{single}; {double}");
+    Ok(())
+}
+
+fn small_tiles(device: &Device) -> Outcome {
+    let kernel = plan::<f32>(device, PRODUCT, &[512, 256, 512], |c| c)?.kernel();
+    assert!(kernel.starts_with("simt_f32") && !kernel.contains("128x128"), "{kernel}");
+    Ok(())
+}
+
+fn tf32_along_rows(device: &Device) -> Outcome {
+    let (labels, extents) = (["ba", "cb", "ac"], [1 << 17, 384, 384]);
+    let kernel = plan::<f32>(device, labels, &extents, |c| c.precision(Precision::Tf32))?.kernel();
+    assert_passes(kernel, &[if capability(device) == 90 { "wgmma_f32" } else { "tf32_f32" }]);
+    Ok(())
+}
+
+fn rounding(device: &Device) -> Outcome {
+    for (precision, name) in [(Precision::F16, "_f16_"), (Precision::Bf16, "_bf16_")] {
+        let kernel = plan::<f32>(device, PRODUCT, &[8192; 3], |c| c.precision(precision))?.kernel();
+        assert!(main_pass(&kernel).contains(name), "{kernel}");
+    }
+    // The cards for data centres multiply f64 on tensor cores as fast as they do f32 without.
+    let kernel =
+        plan::<f64>(device, PRODUCT, &[8192; 3], |c| c.precision(Precision::F32))?.kernel();
+    let is_slow_in_f64 = !matches!(capability(device), 80 | 90 | 100);
+    assert_eq!(main_pass(&kernel).starts_with("simt_f32"), is_slow_in_f64, "{kernel}");
     Ok(())
 }
 

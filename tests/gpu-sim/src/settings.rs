@@ -24,10 +24,13 @@ pub struct Card {
     pub blocks_per_multiprocessor: u32,
     pub shared_bytes_per_multiprocessor: u32,
     pub l2_bytes: u32,
+    pub clock_khz: u32,
+    pub memory_clock_khz: u32,
+    pub memory_bus_bits: u32,
 }
 
 impl Card {
-    /// The multiprocessor counts and cache sizes are those of a T4, A100, A10, L4 and H100 SXM.
+    /// The multiprocessor counts, caches and clocks are those of a T4, A100, A10, L4 and H100 SXM.
     fn named(name: &str) -> Result<Self> {
         let (capability, multiprocessors, threads, blocks, shared_kib, l2_mib) = match name {
             "sm_75" => (75, 40, 1024, 16, 64, 4),
@@ -40,6 +43,13 @@ impl Card {
                 "GPU_SIM_ARCH is {name}, not one of sm_75, sm_80, sm_86, sm_89 and sm_90"
             ),
         };
+        let (clock_mhz, memory_clock_mhz, memory_bus_bits) = match capability {
+            75 => (1590, 5001, 256),
+            80 => (1410, 1593, 5120),
+            86 => (1695, 6251, 384),
+            89 => (2040, 6251, 192),
+            _ => (1980, 2619, 5120),
+        };
         Ok(Self {
             capability,
             multiprocessors,
@@ -47,6 +57,9 @@ impl Card {
             blocks_per_multiprocessor: blocks,
             shared_bytes_per_multiprocessor: shared_kib << 10,
             l2_bytes: l2_mib << 20,
+            clock_khz: 1000 * clock_mhz,
+            memory_clock_khz: 1000 * memory_clock_mhz,
+            memory_bus_bits,
         })
     }
 

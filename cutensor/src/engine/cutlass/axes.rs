@@ -4,6 +4,7 @@
 
 use smallvec::SmallVec;
 
+use crate::problem::axes::sorted;
 use crate::problem::{Axes, Axis, volume};
 
 /// The unit in which a GPU moves global memory.
@@ -11,44 +12,16 @@ pub(super) const SECTOR_BYTES: usize = 32;
 /// L1 looks up one line of this size in a cycle.
 pub(super) const LINE_BYTES: usize = 128;
 
-/// Orders by the length of the step in `slot`. Axes along which it is constant come last.
-fn step_length(axis: &Axis, slot: usize) -> usize {
-    axis.strides[slot].unsigned_abs().wrapping_sub(1)
-}
-
 /// The position of the axis along which `slot` takes its shortest step, if it varies at all.
 pub(super) fn fastest<'a>(axes: impl IntoIterator<Item = &'a Axis>, slot: usize) -> Option<usize> {
     let varying = axes.into_iter().enumerate().filter(|(_, axis)| axis.strides[slot] != 0);
-    varying.min_by_key(|(_, axis)| step_length(axis, slot)).map(|(position, _)| position)
+    varying.min_by_key(|(_, axis)| axis.memory_order(slot)).map(|(position, _)| position)
 }
 
 /// Whether the fastest axis of `slot` in all of `groups` is one of `group`.
 pub(super) fn holds_fastest(group: &[Axis], groups: &[&[Axis]], slot: usize) -> bool {
-    let shortest = |axes: &[Axis]| axes.iter().map(|axis| step_length(axis, slot)).min();
+    let shortest = |axes: &[Axis]| axes.iter().map(|axis| axis.memory_order(slot)).min();
     shortest(group).is_some_and(|own| groups.iter().filter_map(|g| shortest(g)).all(|s| own <= s))
-}
-
-/// Whether, in `slot`, `outer` goes on exactly where `inner` ends.
-pub(super) fn continues(inner: &Axis, outer: &Axis, slot: usize) -> bool {
-    inner.strides[slot].checked_mul(inner.extent as isize) == Some(outer.strides[slot])
-}
-
-/// Makes one axis of each run of neighbours that every operand walks as one.
-pub(super) fn merge(axes: &mut Axes) {
-    axes.dedup_by(|outer, inner| {
-        let merges = (0..inner.strides.len()).all(|slot| continues(inner, outer, slot));
-        if merges {
-            inner.extent *= outer.extent;
-        }
-        merges
-    });
-}
-
-/// `axes` in the order in which `slot` lies in memory.
-pub(super) fn sorted(axes: &[Axis], slot: usize) -> Axes {
-    let mut axes = Axes::from_slice(axes);
-    axes.sort_by_key(|axis| step_length(axis, slot));
-    axes
 }
 
 /// An order that serves two operands whose fastest axes differ: `lead_run` indices in the order of
@@ -100,19 +73,6 @@ pub(super) fn divides_into_vectors(axes: &[Axis], width: usize) -> bool {
 pub(super) fn as_vectors(axes: &[Axis], width: usize) -> Axes {
     let first = axes.first().map(|axis| in_steps_of(axis, width));
     first.into_iter().chain(axes.iter().skip(1).copied()).collect()
-}
-
-/// Gives `slot` the strides of a dense tensor over `axes`, the first fastest at a stride of `pitch`,
-/// and returns its length.
-pub(super) fn make_dense<'a>(
-    axes: impl IntoIterator<Item = &'a mut Axis>,
-    slot: usize,
-    pitch: usize,
-) -> usize {
-    axes.into_iter().fold(pitch, |length, axis| {
-        axis.strides[slot] = length as isize;
-        length.saturating_mul(axis.extent)
-    })
 }
 
 /// What one operand has in a box of indices.

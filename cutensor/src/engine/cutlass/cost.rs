@@ -14,16 +14,31 @@ const LAUNCH_CYCLES: f64 = 4000.0;
 pub(super) const MEMORY_LATENCY: f64 = 600.0;
 
 // What one multiprocessor gets through in a cycle.
-const DRAM_BYTES: f64 = 10.0;
 const L2_BYTES: f64 = 48.0;
 /// L1 and shared memory are one unit.
 pub(super) const L1_BYTES: f64 = 128.0;
 /// Counted for each thread: four warps issue at once.
 pub(super) const INSTRUCTIONS: f64 = 128.0;
 
+/// What the system takes of shared memory for each block.
+const RESERVED_SHARED_BYTES: usize = 1024;
+
 /// The instructions that turn a flat index into offsets.
 pub(super) fn locate_instructions(axes: &[Axis]) -> f64 {
     10.0 + 30.0 * axes.len().saturating_sub(1) as f64
+}
+
+/// The bytes that a card moves to or from DRAM in one of its own cycles, from what its driver says.
+pub(super) fn dram_bytes(
+    clock: usize,
+    memory_clock: usize,
+    bus_bits: usize,
+    multiprocessors: usize,
+) -> f64 {
+    // There are two transfers in each cycle of the memory.
+    let stated = (2 * bus_bits / 8) as f64 * memory_clock as f64 / clock as f64;
+    // Where the memory is the host's, a driver may not know. No card has under a byte for each multiprocessor.
+    stated.max(multiprocessors as f64)
 }
 
 /// What the planner knows of a GPU.
@@ -36,6 +51,9 @@ pub(super) struct Gpu {
     pub shared_bytes: usize,
     /// The most blocks in one launch.
     pub max_grid: usize,
+    /// What the whole card moves to or from DRAM in a cycle.
+    pub dram_bytes: f64,
+    pub l2_bytes: usize,
 }
 
 impl Gpu {
@@ -45,6 +63,11 @@ impl Gpu {
             kernel.shared_bytes as usize <= self.shared_bytes
                 && kernel.images_for(self.capability).next().is_some()
         })
+    }
+
+    /// The most blocks of a persistent kernel, which must all be in one grid.
+    pub fn persistent_blocks(&self) -> usize {
+        self.multiprocessors.min(self.max_grid)
     }
 
     /// The blocks of `kernel` that share a multiprocessor.
@@ -57,7 +80,9 @@ impl Gpu {
             Family::Fold if width * element.size() > 16 || element.real() == Type::F64 => 2,
             _ => 3,
         };
-        by_registers.min(self.shared_bytes / (kernel.shared_bytes as usize).max(1))
+        let with_reserve = |bytes: usize| bytes + RESERVED_SHARED_BYTES;
+        by_registers
+            .min(with_reserve(self.shared_bytes) / with_reserve(kernel.shared_bytes as usize))
     }
 
     /// The multiply-adds that a multiprocessor does in a cycle, with the instructions of `design`.
@@ -94,6 +119,8 @@ pub(super) struct Demand {
     block_bytes: f64,
     /// The bytes that the whole pass moves to or from DRAM.
     total_bytes: f64,
+    /// The bytes of the sectors that it touches.
+    touched_bytes: f64,
 }
 
 impl Demand {
@@ -101,6 +128,7 @@ impl Demand {
     pub fn moves(&mut self, whole: Footprint, share: Footprint, times: f64) {
         self.block_bytes += share.moved_bytes * times;
         self.total_bytes += whole.bytes * share.waste();
+        self.touched_bytes += whole.moved_bytes;
     }
 
     pub fn cycles(&self, gpu: &Gpu, kernel: &Kernel, blocks: usize) -> f64 {
@@ -109,7 +137,11 @@ impl Demand {
         let throughput = rounds(gpu.multiprocessors) * busy;
         let latency =
             rounds(gpu.multiprocessors * gpu.resident_blocks(kernel)) * (busy + self.waiting);
-        let bandwidth = self.total_bytes / (DRAM_BYTES * gpu.multiprocessors as f64);
+        // What stays in L2 is fetched once, however many blocks share its sectors. The largest cards
+        // keep a copy in each half of theirs.
+        let stays = self.touched_bytes <= gpu.l2_bytes as f64 / 2.0;
+        let moved = if stays { self.total_bytes.min(self.touched_bytes) } else { self.total_bytes };
+        let bandwidth = moved / gpu.dram_bytes;
         // Nothing overlaps perfectly. This also breaks ties in favour of the pass with more slack.
         let overlapped = latency + bandwidth + rounds(gpu.multiprocessors) * self.busy;
         LAUNCH_CYCLES + throughput.max(latency).max(bandwidth) + 0.1 * overlapped

@@ -1,22 +1,19 @@
-//! The two forms of work that the kernels do, and the ways of rewriting one job as several.
+//! The two forms of work that the kernels do.
 
 use cutlass_kernels::{Math, Type, abi};
 
-use super::axes::{fastest, make_dense, merge, sorted};
-use super::program::{Factor, Parts, Place, Tensor, Workspace};
-use crate::problem::ElementType;
+use super::axes::fastest;
+use super::operand::{Factor, PassOperand, Source};
 use crate::problem::{
-    A, Axes, Axis, B, C, ContractionProblem, D, ElementwiseProblem, Input, ReductionProblem, volume,
+    A, Axes, Axis, B, C, ContractionProblem, D, ElementType, ElementwiseProblem, Input,
+    ReductionProblem,
 };
 use crate::{Binary, Precision, Reduce, Unary};
-
-/// Parts of a sum begin at a multiple of this, and so at a whole vector and a whole step of a tile.
-const PART_GRANULE: usize = 128;
 
 /// `D = activation(alpha * fold over k of term + beta * C)`: a contraction or a reduction.
 #[derive(Clone, Debug)]
 pub(super) struct SumJob {
-    pub tensors: [Tensor; 4],
+    pub tensors: [PassOperand; 4],
     pub m: Axes,
     pub n: Axes,
     pub k: Axes,
@@ -24,12 +21,14 @@ pub(super) struct SumJob {
     pub op: abi::Binary,
     /// The ways in which A may be multiplied by B. With none, there is no B.
     pub maths: &'static [Math],
+    /// The narrower type that A and B may be rounded to.
+    pub rounding: Option<Type>,
 }
 
 /// `D = (A op B) op C`, cut short after the last input.
 #[derive(Clone, Debug)]
 pub(super) struct ElementwiseJob {
-    pub tensors: [Tensor; 4],
+    pub tensors: [PassOperand; 4],
     pub inputs: usize,
     /// Whether the last input is an addend, which a factor of 0 leaves unread.
     pub has_addend: bool,
@@ -53,9 +52,16 @@ impl SumJob {
             Precision::Tf32x3 => &[Math::Simt, Math::Tf32x3],
             _ => &[Math::Simt, Math::Tensor],
         };
+        let rounding = match problem.precision {
+            Precision::F16 => Some(Type::F16),
+            Precision::Bf16 => Some(Type::Bf16),
+            Precision::F32 if problem.input.is_complex() => Some(Type::C32),
+            Precision::F32 => Some(Type::F32),
+            _ => None,
+        };
         let [m, n, k, batch] =
             [&problem.m, &problem.n, &problem.k, &problem.batch].map(Axes::clone);
-        Self { tensors, m, n, k, batch, op: abi::Binary::Add, maths }
+        Self { tensors, m, n, k, batch, op: abi::Binary::Add, maths, rounding }
     }
 
     pub fn reduction(problem: &ReductionProblem, alignments: [usize; 4]) -> Self {
@@ -73,8 +79,8 @@ impl SumJob {
         Self::of_one_input(tensors, problem.kept.clone(), problem.reduced.clone(), op)
     }
 
-    fn of_one_input(tensors: [Tensor; 4], m: Axes, k: Axes, op: abi::Binary) -> Self {
-        Self { tensors, m, n: Axes::new(), k, batch: Axes::new(), op, maths: &[] }
+    pub fn of_one_input(tensors: [PassOperand; 4], m: Axes, k: Axes, op: abi::Binary) -> Self {
+        Self { tensors, m, n: Axes::new(), k, batch: Axes::new(), op, maths: &[], rounding: None }
     }
 
     pub fn multiplies(&self) -> bool {
@@ -88,78 +94,6 @@ impl SumJob {
     /// The axes of D.
     pub fn outputs(&self) -> Axes {
         self.m.iter().chain(&self.n).chain(&self.batch).copied().collect()
-    }
-
-    fn axes_mut(&mut self) -> impl Iterator<Item = &mut Axis> {
-        [&mut self.m, &mut self.n, &mut self.k, &mut self.batch].into_iter().flatten()
-    }
-
-    /// The same contraction with A and B exchanged.
-    pub fn swapped(&self) -> Self {
-        let mut job = Self { m: self.n.clone(), n: self.m.clone(), ..self.clone() };
-        job.tensors.swap(A, B);
-        job.axes_mut().for_each(|axis| axis.strides.swap(A, B));
-        job
-    }
-
-    /// Cuts the sum into at most `count` parts. The first job leaves each part's unrounded result in
-    /// the workspace, as a stack of matrices, and the second folds those in a fixed order.
-    pub fn split(&self, count: usize, workspace: &mut Workspace) -> Option<(Self, Parts, Self)> {
-        let terms = volume(&self.k);
-        let length = terms.div_ceil(count).next_multiple_of(PART_GRANULE).min(terms);
-        let count = terms.div_ceil(length);
-        let mut first = self.clone();
-        let mut outputs: Vec<_> = first.m.iter_mut().chain(&mut first.n).collect();
-        outputs.sort_by_key(|axis| axis.strides[D].unsigned_abs());
-        outputs.extend(&mut first.batch);
-        let element = self.tensors[D].element.arithmetic();
-        let stride = make_dense(outputs, D, 1).next_multiple_of(element.full_width());
-        let partial = workspace.take(element, stride.checked_mul(count)?)?;
-        first.tensors[A].factor = Factor::One;
-        first.tensors[C] = Tensor { factor: Factor::Zero, ..partial };
-        first.tensors[D] = partial;
-
-        let mut kept = self.outputs();
-        for (axis, written) in kept.iter_mut().zip(first.outputs()) {
-            (axis.strides[A], axis.strides[B]) = (written.strides[D], 0);
-        }
-        let parts = Axis { extent: count, strides: [stride as isize, 0, 0, 0] };
-        let parts = (count > 1).then_some(parts).into_iter().collect();
-        let input = Tensor { factor: self.tensors[A].factor, ..partial };
-        let tensors = [input, partial, self.tensors[C], self.tensors[D]];
-        let second = Self::of_one_input(tensors, kept, parts, self.op);
-        Some((first, Parts { count, length, stride: stride * element.size() }, second))
-    }
-
-    /// Has the input in `slot` read from a copy of it instead, and returns the job that makes the
-    /// copy. That is a stack of matrices, whose summed axes come first, in the other input's order,
-    /// and then its kept ones in D's.
-    pub fn repack(&mut self, slot: usize, workspace: &mut Workspace) -> Option<ElementwiseJob> {
-        let (other, kept) = if slot == A { (B, &mut self.m) } else { (A, &mut self.n) };
-        let source = self.tensors[slot];
-        let mut groups = [&mut self.k, kept, &mut self.batch];
-        for (axes, lead) in groups.iter_mut().zip([other, D, D]) {
-            **axes = sorted(axes, lead);
-        }
-        let varies = |axis: &&mut Axis| axis.strides[slot] != 0;
-        let summed_axes = groups[0].iter_mut().filter(varies).count();
-        let mut axes: Vec<_> =
-            groups.iter_mut().flat_map(|axes| axes.iter_mut()).filter(varies).collect();
-        let reading = |axis: &&mut Axis| Axis { strides: [axis.strides[slot], 0, 0, 0], ..**axis };
-        let mut copied: Axes = axes.iter().map(reading).collect();
-
-        // TMA needs rows that begin at whole vectors, and never reads what pads them.
-        let (summed, rest) = copied.split_at_mut(summed_axes);
-        let (row, width) = (make_dense(summed, D, 1), source.element.full_width());
-        let pitch = if row > 4 * width { row.next_multiple_of(width) } else { row };
-        let copy = workspace.take(source.element, make_dense(rest, D, pitch))?;
-        axes.iter_mut()
-            .zip(&copied)
-            .for_each(|(axis, copied)| axis.strides[slot] = copied.strides[D]);
-        groups.into_iter().chain([&mut copied]).for_each(merge);
-        let Tensor { place, offset, alignment, .. } = copy;
-        self.tensors[slot] = Tensor { place, offset, alignment, ..source };
-        Some(ElementwiseJob::of_one_input(source.plain(), copy, copied))
     }
 
     /// The same work as `(alpha A) * B + beta C` or `alpha A + beta C`, if it has no sum and no
@@ -195,7 +129,7 @@ impl ElementwiseJob {
         Self { tensors, inputs, has_addend: false, operators, axes }
     }
 
-    fn of_one_input(input: Tensor, output: Tensor, axes: Axes) -> Self {
+    pub fn of_one_input(input: PassOperand, output: PassOperand, axes: Axes) -> Self {
         Self {
             tensors: [input, output, output, output],
             inputs: 1,
@@ -243,18 +177,18 @@ impl ElementwiseJob {
         {
             return None;
         }
-        let real_parts = Tensor { element: output.element.real(), ..output.plain() };
+        let real_parts = PassOperand { element: output.element.real(), ..output.plain() };
         let mut axes = self.axes.clone();
         for (first, second) in axes.iter_mut().zip(&mut self.axes) {
             first.strides[D] *= 2;
             second.strides[A] = first.strides[D];
         }
-        self.tensors[A] = Tensor { factor: input.factor, ..real_parts };
-        Some(Self::of_one_input(Tensor { factor: Factor::One, ..input }, real_parts, axes))
+        self.tensors[A] = PassOperand { factor: input.factor, ..real_parts };
+        Some(Self::of_one_input(PassOperand { factor: Factor::One, ..input }, real_parts, axes))
     }
 }
 
-fn operands(alignments: [usize; 4], elements: [ElementType; 4]) -> [Tensor; 4] {
+fn operands(alignments: [usize; 4], elements: [ElementType; 4]) -> [PassOperand; 4] {
     [A, B, C, D].map(|slot| {
         let element = match elements[slot] {
             ElementType::F16 => Type::F16,
@@ -264,11 +198,11 @@ fn operands(alignments: [usize; 4], elements: [ElementType; 4]) -> [Tensor; 4] {
             ElementType::Complex32 => Type::C32,
             ElementType::Complex64 => Type::C64,
         };
-        Tensor::new(Place::Slot(slot), element, alignments[slot])
+        PassOperand::new(Source::Slot(slot), element, alignments[slot])
     })
 }
 
-fn read_as(tensor: &mut Tensor, input: &Input, scalar: usize) {
+fn read_as(tensor: &mut PassOperand, input: &Input, scalar: usize) {
     tensor.factor = Factor::Scalar(scalar);
     tensor.unary = unary(input.unary);
     tensor.conjugate = input.conjugate;

@@ -1,4 +1,4 @@
-//! Encodes a program as kernel parameters once, and queues it as often as asked.
+//! Encodes a route as kernel parameters once, and queues it as often as asked.
 
 use std::ffi::c_void;
 use std::ptr;
@@ -8,24 +8,27 @@ use cudarc::driver::CudaFunction;
 use cudarc::driver::result::launch_kernel;
 use cutlass_kernels::abi;
 
+use super::cost::Gpu;
 use super::modules::Modules;
-use super::program::{Pass, Place, Program, Schedule, encode_axis};
+use super::operand::{Source, encode_axis};
+use super::route::{Pass, Route, Schedule};
 use super::tensor_map::{Encoded, Encoder};
+use super::trial;
 use crate::Result;
-use crate::engine::{Arguments, Kernel, Refusal};
+use crate::engine::{Arguments, Kernel, Refusal, Trial};
 use crate::memory::cuda::Checked;
-use crate::problem::{A, Axis, B, volume};
+use crate::problem::{A, Axis, B, D, volume};
 
 #[derive(Debug)]
 pub(super) struct Launcher {
     name: String,
     workspace_bytes: usize,
-    launches: Vec<Launch>,
-    max_grid: usize,
+    launches: Vec<LoadedPass>,
+    gpu: Gpu,
 }
 
 #[derive(Debug)]
-struct Launch {
+struct LoadedPass {
     pass: Pass,
     function: Arc<CudaFunction>,
     /// Complete but for the addresses and scalars.
@@ -35,19 +38,24 @@ struct Launch {
 }
 
 impl Launcher {
-    pub fn new(program: &Program, modules: &Modules, max_grid: usize) -> Result<Self, Refusal> {
+    pub fn new(route: &Route, modules: &Modules, gpu: Gpu) -> Result<Self, Refusal> {
         let prepare = |pass: &Pass| {
             let function = modules.function(pass.kernel)?;
             let too_old = || Refusal::Declined("the driver is too old for TMA".to_owned());
             let needs_maps = matches!(pass.schedule, Schedule::Hopper(_));
             let encoder = needs_maps.then(|| Encoder::find().ok_or_else(too_old)).transpose()?;
-            Ok(Launch { pass: pass.clone(), function, parameters: encode(pass), encoder })
+            let launch =
+                LoadedPass { pass: pass.clone(), function, parameters: encode(pass), encoder };
+            // Only the addresses differ at a launch, so a driver that takes these maps takes those.
+            // CUTLASS too encodes a null address where it has none yet.
+            launch.tensor_maps([0; 2]).map_err(Refusal::Rejected)?;
+            Ok(launch)
         };
         Ok(Self {
-            name: program.name(),
-            workspace_bytes: program.workspace_bytes,
-            launches: program.passes.iter().map(prepare).collect::<Result<_, Refusal>>()?,
-            max_grid,
+            name: route.name(),
+            workspace_bytes: route.workspace_bytes,
+            launches: route.passes.iter().map(prepare).collect::<Result<_, Refusal>>()?,
+            gpu,
         })
     }
 }
@@ -65,16 +73,25 @@ impl Kernel for Launcher {
         self.name.len() + size_of_val(&*self.launches)
     }
 
+    fn trials(&self) -> Vec<Trial> {
+        self.launches.iter().map(|launch| trial::of(launch.pass.kernel, self.gpu)).collect()
+    }
+
     unsafe fn launch(&self, arguments: &Arguments) -> Result<(), Refusal> {
+        let max_grid = self.gpu.max_grid;
+        // Until D is written, another kernel can still take over.
+        let mut refusal: fn(_) -> _ = Refusal::Rejected;
         for launch in &self.launches {
             let Pass { kernel, blocks, .. } = launch.pass;
             let schedule = launch.schedule(arguments);
             let mut parameters = launch.bind(arguments);
-            let maps = launch.tensor_maps(&parameters)?;
+            let maps = launch
+                .tensor_maps([A, B].map(|slot| parameters.operands[slot].data))
+                .map_err(refusal)?;
             let maps = maps.as_ref().map_or(ptr::null_mut(), parameter);
-            for first_block in (0..blocks).step_by(self.max_grid) {
+            for first_block in (0..blocks).step_by(max_grid) {
                 parameters.first_block = first_block as u64;
-                let grid = (blocks - first_block).min(self.max_grid) as u32;
+                let grid = (blocks - first_block).min(max_grid) as u32;
                 // SAFETY: the parameters are those that the kernel's family declares, and the driver
                 // copies them without writing. The planner derived every offset from the request's
                 // axes or a part of the workspace, for which the caller vouches.
@@ -88,21 +105,25 @@ impl Kernel for Launcher {
                         &mut [parameter(&parameters), schedule, maps],
                     )
                 }
-                .checked("launching a kernel")?;
+                .checked("launching a kernel")
+                .map_err(refusal)?;
+                if launch.pass.tensors[D].source == Source::Slot(D) {
+                    refusal = Refusal::Failed;
+                }
             }
         }
         Ok(())
     }
 }
 
-impl Launch {
+impl LoadedPass {
     /// The parameters for one run.
     fn bind(&self, arguments: &Arguments) -> abi::Arguments {
         let mut parameters = self.parameters;
         for (operand, tensor) in parameters.operands.iter_mut().zip(&self.pass.tensors) {
-            let start = match tensor.place {
-                Place::Slot(slot) => arguments.addresses[slot],
-                Place::Workspace => arguments.workspace.address,
+            let start = match tensor.source {
+                Source::Slot(slot) => arguments.addresses[slot],
+                Source::Workspace => arguments.workspace.address,
             };
             operand.data = start.device().wrapping_add_signed(tensor.offset);
             let factor = tensor.factor.value(arguments);
@@ -125,11 +146,11 @@ impl Launch {
         }
     }
 
-    fn tensor_maps(&self, parameters: &abi::Arguments) -> Result<Option<[Encoded; 2]>> {
+    fn tensor_maps(&self, addresses: [u64; 2]) -> Result<Option<[Encoded; 2]>> {
         let (Schedule::Hopper(hopper), Some(encoder)) = (&self.pass.schedule, self.encoder) else {
             return Ok(None);
         };
-        let encode = |slot: usize| encoder.encode(&hopper.1[slot], parameters.operands[slot].data);
+        let encode = |slot: usize| encoder.encode(&hopper.1[slot], addresses[slot]);
         Ok(Some([encode(A)?, encode(B)?]))
     }
 }

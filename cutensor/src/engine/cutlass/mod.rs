@@ -1,7 +1,7 @@
 //! The engine that runs this project's own GPU kernels, those of the `cutlass-kernels` crate.
 //!
 //! A request becomes a [`job`]. Each [`family`] of kernels lays a job out as a pass and estimates
-//! its [`cost`], and the [`search`] keeps the cheapest [`program`] of passes. Only then is the driver
+//! its [`cost`], and the [`search`] keeps the cheapest [`route`] of passes. Only then is the driver
 //! involved, to load [`modules`] and to [`launch`] them.
 
 mod axes;
@@ -10,9 +10,12 @@ mod family;
 mod job;
 mod launch;
 mod modules;
-mod program;
+mod operand;
+mod rewrite;
+mod route;
 mod search;
 mod tensor_map;
+mod trial;
 
 #[cfg(test)]
 mod tests;
@@ -21,17 +24,16 @@ use std::collections::HashSet;
 
 use cudarc::driver::sys::CUdevice_attribute as Attribute;
 
-use super::{Kernel, Loaded, Planner, Planning, Refusal, Request};
+use super::{Kernel, Loaded, Planner, Planning, Refusal, Request, Trial};
 use crate::Result;
 use crate::memory::cuda::{Checked, Hardware};
 use cost::Gpu;
 use launch::Launcher;
 use modules::Modules;
-use program::Program;
+use route::Route;
 
-/// The autotuner times this many programs, of those estimated within this factor of the best.
-const MAX_CANDIDATES: usize = 8;
-const CANDIDATE_MARGIN: f64 = 3.0;
+/// The most routes that the autotuner times.
+const MAX_CANDIDATES: usize = 12;
 
 #[derive(Debug)]
 struct CutlassEngine {
@@ -45,11 +47,20 @@ pub(super) fn load(hardware: &Hardware) -> Loaded {
         Ok(value.checked("asking for the GPU's limits")?.max(1) as usize)
     };
     let (major, minor) = hardware.compute_capability;
+    let multiprocessors = attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
+    let dram_bytes = cost::dram_bytes(
+        attribute(Attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?,
+        attribute(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?,
+        attribute(Attribute::CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)?,
+        multiprocessors,
+    );
     let gpu = Gpu {
         capability: (10 * major + minor) as u32,
-        multiprocessors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+        multiprocessors,
         shared_bytes: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
         max_grid: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
+        dram_bytes,
+        l2_bytes: attribute(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?,
     };
     if gpu.kernels().next().is_none() {
         return Err(Refusal::Declined(why_no_kernels(gpu.capability)));
@@ -57,7 +68,7 @@ pub(super) fn load(hardware: &Hardware) -> Loaded {
     let modules = Modules::new(hardware.context.clone(), gpu.capability);
     if let Some(release) = cutlass_kernels::cuda_release() {
         let images = gpu.kernels().flat_map(|kernel| modules.images(kernel));
-        modules::check_driver(hardware.driver_version, release, images)
+        modules::check_driver(hardware.driver_version, gpu.capability, release, images)
             .map_err(Refusal::Declined)?;
     }
     Ok(Box::new(CutlassEngine { gpu, modules }))
@@ -74,25 +85,47 @@ fn why_no_kernels(capability: u32) -> String {
 }
 
 impl CutlassEngine {
-    fn prepare(&self, program: &Program) -> Result<Box<dyn Kernel>, Refusal> {
-        Ok(Box::new(Launcher::new(program, &self.modules, self.gpu.max_grid)?))
+    /// Makes each of `routes` ready in turn, up to `most` of them. It leaves out those that the driver
+    /// turns down, unless that is all.
+    fn prepare(&self, routes: Vec<Route>, most: usize) -> Result<Vec<Box<dyn Kernel>>, Refusal> {
+        let mut ready = Vec::<Box<dyn Kernel>>::new();
+        let (mut first_refusal, mut refused) = (None, HashSet::new());
+        for route in routes {
+            if refused.contains(&route.kernels()) {
+                continue;
+            }
+            match Launcher::new(&route, &self.modules, self.gpu) {
+                Ok(launcher) => ready.push(Box::new(launcher)),
+                Err(failure @ Refusal::Failed(_)) => return Err(failure),
+                Err(refusal) => {
+                    first_refusal.get_or_insert(refusal);
+                    refused.insert(route.kernels());
+                }
+            }
+            if ready.len() == most {
+                break;
+            }
+        }
+        first_refusal.filter(|_| ready.is_empty()).map_or(Ok(ready), Err)
     }
 }
 
 impl Planner for CutlassEngine {
-    fn plan(&self, request: &Request, _: Planning<'_>) -> Result<Box<dyn Kernel>, Refusal> {
-        self.prepare(&search::ranked(request, &self.gpu).map_err(Refusal::Declined)?[0])
+    fn plan(&self, request: &Request, planning: Planning<'_>) -> Result<Box<dyn Kernel>, Refusal> {
+        let routes = search::ranked(request, &self.gpu, planning.set_aside)?;
+        Ok(self.prepare(routes, 1)?.remove(0))
     }
 
     fn candidates(
         &self,
         request: &Request,
-        _: Planning<'_>,
+        planning: Planning<'_>,
     ) -> Result<Vec<Box<dyn Kernel>>, Refusal> {
-        let mut programs = search::ranked(request, &self.gpu).map_err(Refusal::Declined)?;
-        // A name must find its program again, and it finds the cheapest that bears it.
-        let (limit, mut names) = (CANDIDATE_MARGIN * programs[0].cycles(), HashSet::new());
-        programs.retain(|program| program.cycles() <= limit && names.insert(program.name()));
-        programs.iter().take(MAX_CANDIDATES).map(|program| self.prepare(program)).collect()
+        let routes = search::ranked(request, &self.gpu, planning.set_aside)?;
+        self.prepare(search::worth_timing(routes), MAX_CANDIDATES)
+    }
+
+    fn trials(&self, _: Planning<'_>) -> Vec<Trial> {
+        self.gpu.kernels().map(|kernel| trial::of(kernel, self.gpu)).collect()
     }
 }

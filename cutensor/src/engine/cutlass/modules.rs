@@ -89,6 +89,7 @@ impl Modules {
 /// same minor one.
 pub(super) fn check_driver(
     driver: i32,
+    capability: u32,
     (major, minor): (u32, u32),
     mut images: impl Iterator<Item = Image>,
 ) -> Result<(), String> {
@@ -98,20 +99,26 @@ pub(super) fn check_driver(
     if supported >= needed {
         return Ok(());
     }
+    let remedy = match supported.0 {
+        ..12 => String::new(),
+        12 if major > 12 => ", or run `cargo xtask setup --cuda 12` and build again".to_owned(),
+        older if older < major => format!(", or build with CUDA {older} (CUDA_HOME)"),
+        _ => format!(", or build again with CUTLASS_NVCC_ARCHS={capability}"),
+    };
     let [supported, needed] = [supported, needed].map(|(major, minor)| format!("{major}.{minor}"));
     Err(format!(
         "the driver supports CUDA {supported}, and on this card the kernels, built with CUDA \
-         {major}.{minor}, need {needed}; update the driver, or build them with an older toolkit \
-         (CUDA_HOME) for this card (CUTLASS_NVCC_ARCHS)"
+         {major}.{minor}, need {needed}; update the driver{remedy}"
     ))
 }
 
 /// Whether the driver is sound, but too old for the code or unable to compile it.
-fn rejects_the_image(status: CUresult) -> bool {
+pub(super) fn rejects_the_image(status: CUresult) -> bool {
     matches!(
         status,
         CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU
             | CUresult::CUDA_ERROR_INVALID_IMAGE
+            | CUresult::CUDA_ERROR_INVALID_SOURCE
             | CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION
             | CUresult::CUDA_ERROR_JIT_COMPILER_NOT_FOUND
             | CUresult::CUDA_ERROR_JIT_COMPILATION_DISABLED

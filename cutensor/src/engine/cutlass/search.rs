@@ -1,15 +1,16 @@
 //! Tries every kernel, operand order, split and repacking, and keeps what the cost model likes best.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::slice;
 
 use cutlass_kernels::abi::MAX_TILED_SUM;
-use cutlass_kernels::{Family, Kernel};
+use cutlass_kernels::{Family, Kernel, Math, Type};
 
 use super::axes::holds_fastest;
 use super::cost::Gpu;
 use super::family::{elementwise_pass, sum_pass};
 use super::job::{ElementwiseJob, SumJob};
-use super::program::{Parts, Pass, Program, Workspace, cheapest_pass};
+use super::route::{Parts, Pass, Rewriting, Route, WorkspaceBudget, cheapest_pass};
 use crate::WorkspacePreference;
 use crate::engine::Request;
 use crate::problem::{A, B, D, Problem, volume};
@@ -21,14 +22,31 @@ const MAX_INDICES: f64 = (1u64 << 59) as f64;
 const MIN_PART: usize = 256;
 /// After this many waves of blocks, a last one that is partly empty costs less than a split would.
 const MAX_WAVES: usize = 5;
+/// Digits are not given up for a gain that the cost model could have made up.
+const MIN_GAIN_OF_ROUNDING: f64 = 1.2;
+/// How far the cost model may be out.
+const TIMING_MARGIN: f64 = 3.0;
+/// The splits and operand orders to time for the same kernels, so that others get their turn.
+const MAX_VARIANTS: usize = 3;
 
-/// The programs for `request`, cheapest first, or why there is not even one.
-pub(super) fn ranked(request: &Request, gpu: &Gpu) -> Result<Vec<Program>, String> {
-    let search = Search { gpu, pinned: request.options.kernel };
+/// The routes for `request` that use no kernel named in `set_aside`, cheapest first, or why there
+/// is not even one.
+pub(super) fn ranked(
+    request: &Request,
+    gpu: &Gpu,
+    set_aside: &[String],
+) -> Result<Vec<Route>, String> {
+    let pinned = request.options.kernel;
+    let is_trusted = |kernel: &&Kernel| !set_aside.iter().any(|name| name == kernel.name);
+    let kernels: Vec<_> = gpu.kernels().filter(is_trusted).collect();
+    let pinned_kernel = kernels.iter().find(|kernel| pinned == Some(kernel.name));
+    let main_kernels = pinned_kernel.map_or(&*kernels, slice::from_ref);
+    let search = Search { gpu, kernels: &kernels, main_kernels };
     let frugal = request.options.workspace == WorkspacePreference::Min;
-    let workspace = Workspace { used: 0, limit: if frugal { 0 } else { request.workspace_limit } };
+    let workspace =
+        WorkspaceBudget { used: 0, limit: if frugal { 0 } else { request.workspace_limit } };
     let alignments = request.alignments;
-    let mut programs = match &request.problem {
+    let mut routes = match &request.problem {
         Problem::Contraction(problem) => {
             search.contractions(&countable(SumJob::contraction(problem, alignments))?, workspace)
         }
@@ -39,16 +57,30 @@ pub(super) fn ranked(request: &Request, gpu: &Gpu) -> Result<Vec<Program>, Strin
             search.elementwise(ElementwiseJob::new(problem, alignments))
         }
     };
-    let whole_name = search.pinned.filter(|_| search.pinned_kernel().is_none());
-    programs.retain(|program| {
-        program.cycles().is_finite() && whole_name.is_none_or(|name| name == program.name())
+    // A pin that is no kernel's name is a route's, with or without its rewriting.
+    let whole_name = pinned.filter(|_| pinned_kernel.is_none());
+    routes.retain(|route| {
+        let is_named = |name| name == route.kernels() || name == route.name();
+        route.cycles().is_finite() && whole_name.is_none_or(is_named)
     });
-    programs.sort_by(|a, b| a.cycles().total_cmp(&b.cycles()));
-    match search.pinned {
-        _ if !programs.is_empty() => Ok(programs),
+    routes.sort_by(|a, b| a.cycles().total_cmp(&b.cycles()));
+    match pinned {
+        _ if !routes.is_empty() => Ok(routes),
         Some(name) => Err(format!("it has no kernel `{name}` that can do this on this GPU")),
         None => Err("it has no kernel that can do this on this GPU".to_owned()),
     }
+}
+
+/// Those of [`ranked`] routes that may well be the fastest. Their names differ.
+pub(super) fn worth_timing(mut routes: Vec<Route>) -> Vec<Route> {
+    let limit = TIMING_MARGIN * routes[0].cycles();
+    let mut names = HashMap::<_, HashSet<_>>::new();
+    // A name must find its route again, and it finds the cheapest that bears it.
+    routes.retain(|route| {
+        let variants = names.entry(route.kernels()).or_default();
+        route.cycles() <= limit && variants.len() < MAX_VARIANTS && variants.insert(route.name())
+    });
+    routes
 }
 
 fn countable(job: SumJob) -> Result<SumJob, String> {
@@ -60,82 +92,130 @@ fn countable(job: SumJob) -> Result<SumJob, String> {
     }
 }
 
+#[derive(Clone, Copy)]
 struct Search<'a> {
     gpu: &'a Gpu,
-    /// The name of a whole program, or of the kernel for its main pass.
-    pinned: Option<&'a str>,
+    kernels: &'a [&'static Kernel],
+    /// Those to try for a route's main pass.
+    main_kernels: &'a [&'static Kernel],
 }
 
 impl Search<'_> {
-    fn pinned_kernel(&self) -> Option<&'static Kernel> {
-        let name = self.pinned?;
-        self.gpu.kernels().find(|kernel| kernel.name == name)
-    }
-
-    /// The kernels to try for a program's main pass.
-    fn main_kernels(&self) -> impl Iterator<Item = &'static Kernel> {
-        let pinned = self.pinned_kernel();
-        self.gpu
-            .kernels()
-            .filter(move |kernel| pinned.is_none_or(|pinned| pinned.name == kernel.name))
-    }
-
-    fn best_copy(&self, job: &ElementwiseJob) -> Option<Pass> {
+    fn best_pass(&self, job: &ElementwiseJob) -> Option<Pass> {
         cheapest_pass(
-            self.gpu.kernels().filter_map(|kernel| elementwise_pass(kernel, job, self.gpu)),
+            self.kernels.iter().filter_map(|kernel| elementwise_pass(kernel, job, self.gpu)),
         )
     }
 
-    fn elementwise(&self, mut job: ElementwiseJob) -> Vec<Program> {
-        let first = job.take_real_function().map(|first| self.best_copy(&first));
-        let program = |kernel: &'static Kernel| {
+    /// The cheapest passes for a job that only serves the main one.
+    fn best_passes(&self, job: ElementwiseJob) -> Option<Vec<Pass>> {
+        let routes = Self { main_kernels: self.kernels, ..*self }.elementwise(job);
+        routes.into_iter().min_by(|a, b| a.cycles().total_cmp(&b.cycles())).map(|it| it.passes)
+    }
+
+    fn elementwise(&self, mut job: ElementwiseJob) -> Vec<Route> {
+        let first = job.take_real_function().map(|first| self.best_pass(&first));
+        let route = |kernel: &'static Kernel| {
             let mut body = job.clone();
             let tail = body.take_tail(kernel.design.width);
             let main = elementwise_pass(kernel, &body, self.gpu)?;
-            let last = tail.map(|tail| self.best_copy(&tail));
+            let last = tail.map(|tail| self.best_pass(&tail));
             let passes = first.clone().into_iter().chain([Some(main)]).chain(last);
-            Some(Program { passes: passes.collect::<Option<_>>()?, workspace_bytes: 0 })
+            Some(Route::new(passes.collect::<Option<_>>()?, 0))
         };
-        self.main_kernels().filter_map(program).collect()
+        let kernels = self.main_kernels.iter().copied();
+        kernels.filter(|kernel| kernel.design.cutlass_math().is_none()).filter_map(route).collect()
     }
 
-    /// The contraction as it lies, and with either input or both copied into a better order first.
-    fn contractions(&self, job: &SumJob, workspace: Workspace) -> Vec<Program> {
-        let in_either_order = |job: &SumJob, workspace| {
-            [job, &job.swapped()].map(|job| self.sums(job, workspace)).concat()
-        };
-        let mut programs = in_either_order(job, workspace);
-        programs.extend(job.as_elementwise().into_iter().flat_map(|job| self.elementwise(job)));
-        let direct = programs.iter().map(Program::cycles).fold(f64::INFINITY, f64::min);
+    /// The contraction as it lies, and with either input or both copied into a better order first, or
+    /// both into a narrower type.
+    fn contractions(&self, job: &SumJob, workspace: WorkspaceBudget) -> Vec<Route> {
+        let mut routes = self.in_either_order(job, workspace);
+        routes.extend(job.as_elementwise().into_iter().flat_map(|job| self.elementwise(job)));
+        let fewest_cycles =
+            |routes: &[Route]| routes.iter().map(Route::cycles).fold(f64::INFINITY, f64::min);
+        let direct = fewest_cycles(&routes);
         for slots in [&[A][..], &[B], &[A, B]] {
-            let (mut job, mut workspace) = (job.clone(), workspace);
-            let copy = |&slot: &usize| self.best_copy(&job.repack(slot, &mut workspace)?);
-            let Some(copies) = slots.iter().map(copy).collect::<Option<Vec<_>>>() else { continue };
-            // The contraction has to read the copies again, so it cannot take much less than they do.
-            if 1.5 * copies.iter().map(|pass| pass.cycles).sum::<f64>() < direct {
-                programs.extend(in_either_order(&job, workspace).into_iter().map(|mut program| {
-                    program.passes.splice(..0, copies.iter().cloned());
-                    program
-                }));
-            }
+            let element = job.tensors[A].element;
+            routes
+                .extend(self.repacked(job, slots, element, workspace, direct).unwrap_or_default());
         }
-        programs
+        if let Some(element) = job.rounding {
+            let limit = fewest_cycles(&routes) / MIN_GAIN_OF_ROUNDING;
+            let rounded =
+                self.repacked(job, &[A, B], element, workspace, limit).unwrap_or_default();
+            routes.extend(rounded.into_iter().filter(|route| route.cycles() < limit));
+        }
+        routes
+    }
+
+    fn in_either_order(&self, job: &SumJob, workspace: WorkspaceBudget) -> Vec<Route> {
+        let mut swapped = self.sums(&job.swapped(), workspace);
+        swapped.iter_mut().for_each(|route| route.rewriting.is_swapped = true);
+        let mut routes = self.sums(job, workspace);
+        routes.append(&mut swapped);
+        routes
+    }
+
+    /// The routes that begin by copying the inputs in `slots` into `element`, if they have a chance
+    /// to take fewer cycles than `rival`.
+    fn repacked(
+        &self,
+        job: &SumJob,
+        slots: &[usize],
+        element: Type,
+        mut workspace: WorkspaceBudget,
+        rival: f64,
+    ) -> Option<Vec<Route>> {
+        let (is_rounded, mut job) = (element != job.tensors[A].element, job.clone());
+        let (mut copies, mut padding) = (Vec::new(), Vec::new());
+        for &slot in slots {
+            let repacking = job.repack(slot, element, &mut workspace)?;
+            copies.extend(self.best_passes(repacking.copy)?);
+            padding.extend(repacking.padding.map(|job| self.best_pass(&job)));
+        }
+        // The contraction has to read the copies again, so it cannot take much less than they do.
+        if 1.5 * copies.iter().map(|pass| pass.cycles).sum::<f64>() >= rival {
+            return None;
+        }
+        let padding: Vec<_> = padding.into_iter().collect::<Option<_>>()?;
+        let mut finishing = Vec::new();
+        if is_rounded {
+            job.maths = &[Math::Simt, Math::Tensor];
+        }
+        // No kernel stores sums in a wider type than it made them in.
+        if element.arithmetic() != job.tensors[D].element.arithmetic() {
+            let (first, _, second) = job.split(1, &mut workspace)?;
+            (job, finishing) = (first, self.best_passes(second.as_elementwise()?)?);
+        }
+
+        let mut routes = self.in_either_order(&job, workspace);
+        for Route { passes, rewriting, .. } in &mut routes {
+            // TMA stops at the end of a row, and other families take whole vectors only.
+            let design = passes[0].kernel.design;
+            let padding =
+                if design.main_loop().is_some() && design.width > 1 { &*padding } else { &[] };
+            passes.splice(..0, copies.iter().chain(padding).cloned());
+            passes.extend_from_slice(&finishing);
+            let is_repacked = [A, B].map(|slot| slots.contains(&slot) && !is_rounded);
+            *rewriting = Rewriting { is_repacked, is_rounded, ..*rewriting };
+        }
+        Some(routes)
     }
 
     /// Each kernel straight into D, and by way of the workspace where that may pay.
-    fn sums(&self, job: &SumJob, workspace: Workspace) -> Vec<Program> {
+    fn sums(&self, job: &SumJob, workspace: WorkspaceBudget) -> Vec<Route> {
         // A block stores one member of the batch, which is then scattered all over D.
         let scatters = holds_fastest(&job.batch, &[&job.m, &job.n], D);
-        let mut programs = Vec::new();
-        for kernel in self.main_kernels() {
+        let mut routes = Vec::new();
+        for &kernel in self.main_kernels {
             if let Some(pass) = sum_pass(kernel, job, Parts::whole(volume(&job.k)), self.gpu) {
                 let counts = self.part_counts(job, &pass).into_iter().chain(scatters.then_some(1));
-                programs
-                    .extend(counts.filter_map(|count| self.split(kernel, job, count, workspace)));
-                programs.push(Program { passes: vec![pass], workspace_bytes: workspace.used });
+                routes.extend(counts.filter_map(|count| self.split(kernel, job, count, workspace)));
+                routes.push(Route::new(vec![pass], workspace.used));
             }
         }
-        programs
+        routes
     }
 
     /// The numbers of parts, above one, that would fill a whole number of waves of blocks.
@@ -161,16 +241,18 @@ impl Search<'_> {
         kernel: &'static Kernel,
         job: &SumJob,
         count: usize,
-        mut workspace: Workspace,
-    ) -> Option<Program> {
+        mut workspace: WorkspaceBudget,
+    ) -> Option<Route> {
         let gpu = self.gpu;
         let (first, parts, second) = job.split(count, &mut workspace)?;
         let main = sum_pass(kernel, &first, parts, gpu)?;
-        let folds = gpu
-            .kernels()
+        let folds = self
+            .kernels
+            .iter()
             .filter_map(|kernel| sum_pass(kernel, &second, Parts::whole(parts.count), gpu));
-        let copy = second.as_elementwise().and_then(|job| self.best_copy(&job));
+        let copy = second.as_elementwise().and_then(|job| self.best_pass(&job));
         let last = cheapest_pass(folds.chain(copy))?;
-        Some(Program { passes: vec![main, last], workspace_bytes: workspace.used })
+        let rewriting = Rewriting { parts: Some(parts.count), ..Rewriting::default() };
+        Some(Route { rewriting, ..Route::new(vec![main, last], workspace.used) })
     }
 }

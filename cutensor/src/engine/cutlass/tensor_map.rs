@@ -6,7 +6,7 @@ use cudarc::driver::sys::CUresult;
 use cutlass_kernels::Type;
 use cutlass_kernels::abi::TENSOR_MAP_RANK;
 
-use super::program::Tensor;
+use super::operand::PassOperand;
 use crate::Result;
 use crate::memory::cuda::{Checked, driver_function};
 
@@ -39,7 +39,7 @@ pub(super) struct TensorMap {
 impl TensorMap {
     /// Takes each dimension's extent, stride and extent in the box. `None` if TMA cannot read that.
     pub fn new(
-        tensor: &Tensor,
+        tensor: &PassOperand,
         dimensions: impl Iterator<Item = (usize, isize, usize)>,
     ) -> Option<Self> {
         let element = match tensor.element {

@@ -54,7 +54,10 @@ extern "C" fn cuDeviceGetAttribute(out: Out<'_, u32>, attribute: u32, device: i3
             9 => 64 << 10,       // TOTAL_CONSTANT_MEMORY
             10 => 32,            // WARP_SIZE
             12 | 82 => 64 << 10, // MAX_REGISTERS_PER_BLOCK and _PER_MULTIPROCESSOR
+            13 => card.clock_khz,
             16 => card.multiprocessors,
+            36 => card.memory_clock_khz,
+            37 => card.memory_bus_bits,
             38 => card.l2_bytes,
             39 => card.threads_per_multiprocessor,
             75 => card.capability / 10,

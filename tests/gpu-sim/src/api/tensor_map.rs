@@ -87,7 +87,9 @@ unsafe fn padded<T: Copy>(values: *const T, len: usize, padding: T) -> [T; MAX_R
 fn validate(map: &TensorMap) -> Outcome {
     let all = |values: &[u64], test: fn(u64) -> bool| values.iter().copied().all(test);
     require(check_alignment(map.address, 16).is_ok(), "the address is a multiple of 16")?;
-    require(memory::locate(map.address, 0).is_ok(), "the address is in device memory")?;
+    // CUTLASS's grouped kernels encode a null address, and fill it in on the device.
+    let is_usable = map.address == 0 || memory::locate(map.address, 0).is_ok();
+    require(is_usable, "the address is null or in device memory")?;
     require(all(&map.extents, |extent| (1..=1 << 32).contains(&extent)), "extents are 1 to 2^32")?;
     require(all(&map.strides[1..], |stride| stride % 16 == 0), "strides are multiples of 16")?;
     require(all(&map.strides, |stride| stride < 1 << 40), "strides are below 2^40")?;

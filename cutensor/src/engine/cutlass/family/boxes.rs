@@ -3,8 +3,9 @@
 use cutlass_kernels::Major;
 use cutlass_kernels::abi::{BOX_SIDE, MAX_OUTPUT_AXES, TENSOR_MAP_RANK};
 
-use crate::engine::cutlass::axes::{continues, holds_fastest, sorted};
+use crate::engine::cutlass::axes::holds_fastest;
 use crate::engine::cutlass::job::SumJob;
+use crate::problem::axes::sorted;
 use crate::problem::{A, Axes, Axis, B, D, volume};
 
 /// The groups after the rows, [`A`], and the columns, [`B`].
@@ -42,8 +43,8 @@ pub(super) fn groups(job: &SumJob, majors: [Major; 2], depth: usize) -> Option<[
         let follows_d = majors[slot] == Major::K && holds_fastest(axes, &job.groups(), D);
         sorted(axes, if follows_d { D } else { slot })
     });
-    let mut groups =
-        [rows, columns, sorted(&job.k, A), sorted(&job.batch, A)].map(|axes| runs(&axes));
+    let sum = sorted(&job.k, if majors == [Major::MN, Major::K] { B } else { A });
+    let mut groups = [rows, columns, sum, sorted(&job.batch, A)].map(|axes| runs(&axes));
     let kept_ranks = 1..=TENSOR_MAP_RANK.checked_sub(groups[SUM].len() + groups[BATCH].len())?;
     if job.outputs().len() > MAX_OUTPUT_AXES
         || !groups[A..=B].iter().all(|runs| kept_ranks.contains(&runs.len()))
@@ -53,9 +54,9 @@ pub(super) fn groups(job: &SumJob, majors: [Major; 2], depth: usize) -> Option<[
 
     groups[SUM].first_mut()?.in_box = depth;
     for side in [A, B] {
-        // A contiguous side fills at least one row of 128 bytes, as a step does.
-        let least = if majors[side] == Major::MN { depth } else { 1 };
-        let (_, extents) = least_padded(&groups[side], BOX_SIDE, least);
+        // A contiguous side fills one row of 128 bytes, as a step does, or else the whole box.
+        let row = (majors[side] == Major::MN).then_some(depth);
+        let (_, extents) = least_padded(&groups[side], BOX_SIDE, row);
         groups[side].iter_mut().zip(extents).for_each(|(run, extent)| run.in_box = extent);
     }
     Some(groups)
@@ -63,21 +64,23 @@ pub(super) fn groups(job: &SumJob, majors: [Major; 2], depth: usize) -> Option<[
 
 fn runs(axes: &[Axis]) -> Vec<Run> {
     let run = |axes: &[Axis]| Run { axes: axes.into(), extent: volume(axes), in_box: 1 };
-    axes.chunk_by(|inner, outer| [A, B].iter().all(|&slot| continues(inner, outer, slot)))
+    axes.chunk_by(|inner, outer| [A, B].iter().all(|&slot| inner.is_continued_by(outer, slot)))
         .map(run)
         .collect()
 }
 
-/// The box of `length` indices, at least `least` of them along the first run, of which the fewest
-/// cover `runs`: how many, and its extents. Ties go to the box that is longest on its first run.
-fn least_padded(runs: &[Run], length: usize, least: usize) -> (usize, Vec<usize>) {
+/// The box of `length` indices of which the fewest cover `runs`: how many, and its extents. Given a
+/// `row`, it has that many indices along the first run, or all. Ties go to the box that is longest there.
+fn least_padded(runs: &[Run], length: usize, row: Option<usize>) -> (usize, Vec<usize>) {
     let [first, rest @ ..] = runs else { return (1, Vec::new()) };
-    let shortest = if rest.is_empty() { length } else { least };
+    let is_allowed = |&extent: &usize| {
+        extent == length || !rest.is_empty() && row.is_none_or(|row| extent == row)
+    };
     let with_first = |extent: usize| {
-        let (boxes, mut extents) = least_padded(rest, length / extent, 1);
+        let (boxes, mut extents) = least_padded(rest, length / extent, None);
         extents.insert(0, extent);
         (boxes * first.extent.div_ceil(extent), extents)
     };
-    let candidates = (shortest.ilog2()..=length.ilog2()).rev().map(|bits| with_first(1 << bits));
-    candidates.min_by_key(|&(boxes, _)| boxes).unwrap_or_default()
+    let extents = (0..=length.ilog2()).rev().map(|bits| 1 << bits);
+    extents.filter(is_allowed).map(with_first).min_by_key(|&(boxes, _)| boxes).unwrap_or_default()
 }

@@ -6,13 +6,15 @@ use cutlass_kernels::Kernel;
 use cutlass_kernels::abi::{Divisor, ElementwiseSchedule};
 
 use crate::engine::cutlass::axes::{
-    SECTOR_BYTES, as_vectors, divides_into_vectors, fastest, interleaved, sorted,
+    SECTOR_BYTES, as_vectors, divides_into_vectors, fastest, interleaved,
 };
 use crate::engine::cutlass::cost::{
     Demand, Gpu, INSTRUCTIONS, MEMORY_LATENCY, locate_instructions,
 };
 use crate::engine::cutlass::job::ElementwiseJob;
-use crate::engine::cutlass::program::{Pass, Schedule, Tensor};
+use crate::engine::cutlass::operand::PassOperand;
+use crate::engine::cutlass::route::{Pass, Schedule};
+use crate::problem::axes::sorted;
 use crate::problem::{A, Axes, Axis, D, volume};
 
 pub(super) fn stream_pass(
@@ -127,7 +129,7 @@ fn schedule(job: &ElementwiseJob, column_tiles: usize, transposed: u32) -> Sched
 fn demand<'a>(
     kernel: &Kernel,
     job: &ElementwiseJob,
-    tensors: &[Tensor; 4],
+    tensors: &[PassOperand; 4],
     block: &[(&[Axis], usize)],
     along: impl Fn(usize) -> &'a [Axis],
 ) -> Demand {

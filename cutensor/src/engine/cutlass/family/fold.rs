@@ -4,13 +4,15 @@ use cutlass_kernels::Kernel;
 use cutlass_kernels::abi::{Divisor, FoldSchedule};
 
 use crate::engine::cutlass::axes::{
-    LINE_BYTES, SECTOR_BYTES, as_vectors, divides_into_vectors, interleaved, sorted,
+    LINE_BYTES, SECTOR_BYTES, as_vectors, divides_into_vectors, interleaved,
 };
 use crate::engine::cutlass::cost::{
     Demand, Gpu, INSTRUCTIONS, MEMORY_LATENCY, locate_instructions,
 };
 use crate::engine::cutlass::job::SumJob;
-use crate::engine::cutlass::program::{Parts, Pass, Schedule, Tensor, cheapest_pass};
+use crate::engine::cutlass::operand::PassOperand;
+use crate::engine::cutlass::route::{Parts, Pass, Schedule, cheapest_pass};
+use crate::problem::axes::sorted;
 use crate::problem::{A, Axes, B, C, D, volume};
 
 /// The loads that a thread has in flight.
@@ -27,7 +29,7 @@ pub(super) fn pass(kernel: &'static Kernel, job: &SumJob, parts: Parts, gpu: &Gp
 }
 
 struct Layout {
-    tensors: [Tensor; 4],
+    tensors: [PassOperand; 4],
     outputs: Axes,
     terms: Axes,
     terms_fastest: bool,

@@ -3,12 +3,13 @@
 use cutlass_kernels::abi::{Divisor, GateSchedule};
 use cutlass_kernels::{Kernel, MAX_GATE_COLUMNS};
 
-use crate::engine::cutlass::axes::{SECTOR_BYTES, as_vectors, interleaved, sorted};
+use crate::engine::cutlass::axes::{SECTOR_BYTES, as_vectors, interleaved};
 use crate::engine::cutlass::cost::{
     Demand, Gpu, INSTRUCTIONS, MEMORY_LATENCY, locate_instructions,
 };
 use crate::engine::cutlass::job::SumJob;
-use crate::engine::cutlass::program::{Pass, Schedule};
+use crate::engine::cutlass::route::{Pass, Schedule};
+use crate::problem::axes::sorted;
 use crate::problem::{A, C, D, volume};
 
 /// Enough rows that a block's loading of B costs next to nothing.

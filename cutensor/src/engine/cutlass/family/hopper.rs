@@ -6,15 +6,15 @@ use cutlass_kernels::{Kernel, Major, Tile};
 
 use super::boxes::{self, BATCH, Run, SUM};
 use super::tiling::{Side, Tiling};
-use crate::engine::cutlass::cost::{Demand, Gpu, MEMORY_LATENCY};
+use crate::engine::cutlass::cost::{Demand, Gpu};
 use crate::engine::cutlass::job::SumJob;
-use crate::engine::cutlass::program::{Parts, Pass, Schedule, Tensor, encode_axis};
+use crate::engine::cutlass::operand::{PassOperand, encode_axis};
+use crate::engine::cutlass::route::{Parts, Pass, Schedule};
 use crate::engine::cutlass::tensor_map::TensorMap;
 use crate::problem::{A, Axes, B, D};
 
-/// The share of wgmma's peak that is left when each warpgroup reads the whole of a narrow B from
-/// shared memory for only 64 rows of A.
-const NARROW_EFFICIENCY: f64 = 0.85;
+/// A warpgroup that stores a box has one warp to each scheduler, which issues in this share of the cycles.
+const EPILOGUE_ISSUE_RATE: f64 = 0.5;
 
 struct Layout {
     tile: Tile,
@@ -53,6 +53,7 @@ pub(super) fn pass(
         axes: &axes[side],
         in_tile: &boxed[side],
         length: BOX_SIDE,
+        can_rotate: false,
         tiles: layout.boxes(side).div_ceil(length / BOX_SIDE),
     });
     let tiles = sides[A].tiles * sides[B].tiles * parts.count * layout.boxes(BATCH);
@@ -64,20 +65,24 @@ pub(super) fn pass(
         let in_box = tensors[slot].whole(slot, &boxed.each_ref().map(|axes| &**axes));
         demand.moves(tensors[slot].whole(slot, &job.groups()), in_box, times);
     }
-    let efficiency = if tile.n == BOX_SIDE { NARROW_EFFICIENCY } else { 1.0 };
-    let products = (tile.m * tile.n * tile.k) as f64;
-    demand.busy = steps * products / (efficiency * gpu.multiply_adds(&kernel.design));
-    // With one block to a multiprocessor, nothing multiplies during the epilogue.
-    demand.waiting = width * (2.0 * tiling.storing + MEMORY_LATENCY);
+    let multiplying = steps * (tile.m * tile.n * tile.k) as f64 / gpu.multiply_adds(&kernel.design);
+    let storing = tiling.storing / EPILOGUE_ISSUE_RATE;
+    let mut last_epilogue = 0.0;
+    if tile.n == BOX_SIDE {
+        // One warpgroup stores while the other multiplies.
+        (demand.busy, last_epilogue) = (multiplying.max((multiplying + storing) / 2.0), storing);
+    } else {
+        // Both store at once, and nothing multiplies meanwhile.
+        (demand.busy, demand.waiting) = (multiplying, storing + tiling.storing);
+    }
 
     Some(Pass {
         kernel,
         tensors,
         groups: Vec::new(),
         schedule: Schedule::Hopper(Box::new((layout.schedule(&tiling, tiles, &tensors), maps))),
-        // The blocks are persistent, so they must all be in one grid.
-        blocks: tiles.min(gpu.multiprocessors).min(gpu.max_grid),
-        cycles: demand.cycles(gpu, kernel, tiles),
+        blocks: tiles.min(gpu.persistent_blocks()),
+        cycles: demand.cycles(gpu, kernel, tiles) + last_epilogue,
     })
 }
 
@@ -96,17 +101,22 @@ impl Layout {
         dimensions
     }
 
-    fn tensor_map(&self, slot: usize, tensor: &Tensor) -> Option<TensorMap> {
+    fn tensor_map(&self, slot: usize, tensor: &PassOperand) -> Option<TensorMap> {
         let dimension = |(number, (group, position)): (usize, (usize, usize))| {
             let run = &self.groups[group][position];
-            // The kernel copies a side that is longer than a row in two halves.
+            // The kernel copies a side that is longer than a row one row at a time.
             let in_box = if number == 0 { self.tile.k } else { run.in_box };
             (run.extent, run.axes[0].strides[slot], in_box)
         };
         TensorMap::new(tensor, self.dimensions(slot).into_iter().enumerate().map(dimension))
     }
 
-    fn schedule(&self, tiling: &Tiling, tiles: usize, tensors: &[Tensor; 4]) -> HopperSchedule {
+    fn schedule(
+        &self,
+        tiling: &Tiling,
+        tiles: usize,
+        tensors: &[PassOperand; 4],
+    ) -> HopperSchedule {
         let dimensions = [A, B].map(|slot| self.dimensions(slot));
         let (mut axes, mut output_axes) = (Vec::new(), Vec::new());
         let groups = std::array::from_fn(|group| {

@@ -13,7 +13,7 @@ use cutlass_kernels::{Family, Kernel};
 
 use super::cost::Gpu;
 use super::job::{ElementwiseJob, SumJob};
-use super::program::{Parts, Pass};
+use super::route::{Parts, Pass};
 use crate::problem::A;
 
 /// The pass in which `kernel` does `job`, with its sum cut into `parts`.
@@ -54,7 +54,10 @@ pub(super) fn elementwise_pass(
         Family::Stream { vectors_per_thread } if fits => {
             elementwise::stream_pass(kernel, vectors_per_thread, job, gpu)
         }
-        Family::Transpose { side } if fits => elementwise::transpose_pass(kernel, side, job, gpu),
+        // With no input, nothing would make its threads wait for their table of offsets.
+        Family::Transpose { side } if fits && job.inputs > 0 => {
+            elementwise::transpose_pass(kernel, side, job, gpu)
+        }
         _ => None,
     }
 }

@@ -4,12 +4,14 @@ use cutlass_kernels::abi::MAX_TILED_SUM;
 use cutlass_kernels::{Kernel, Major, Tile};
 
 use super::tiling::{Side, Tiling};
-use crate::engine::cutlass::axes::{LINE_BYTES, SECTOR_BYTES, holds_fastest, interleaved, sorted};
+use crate::engine::cutlass::axes::{LINE_BYTES, SECTOR_BYTES, holds_fastest, interleaved};
 use crate::engine::cutlass::cost::{
     Demand, Gpu, INSTRUCTIONS, L1_BYTES, MEMORY_LATENCY, locate_instructions,
 };
 use crate::engine::cutlass::job::SumJob;
-use crate::engine::cutlass::program::{Parts, Pass, Schedule, Tensor};
+use crate::engine::cutlass::operand::PassOperand;
+use crate::engine::cutlass::route::{Parts, Pass, Schedule};
+use crate::problem::axes::sorted;
 use crate::problem::{A, Axes, Axis, B, D, volume};
 
 /// A job's axes in the order in which a tiled kernel walks them.
@@ -37,8 +39,8 @@ pub(super) fn pass(
 
     let mut tensors = job.tensors;
     for slot in [A, B] {
-        let along = layout.read_along(slot).first();
-        tensors[slot].set_vectors(slot, &layout.groups(), along, kernel.design.width);
+        let along = layout.read_along(slot);
+        tensors[slot].set_flat_vectors(slot, &layout.groups(), along, kernel.design.width);
     }
     if !(tensors[A].packed && tensors[B].packed) {
         return None;
@@ -51,7 +53,7 @@ pub(super) fn pass(
     }
     let sides = [A, B].map(|side| {
         let (axes, length) = (&layout.kept[side], layout.length(side));
-        Side { axes, in_tile: axes, length, tiles: volume(axes).div_ceil(length) }
+        Side { axes, in_tile: axes, length, can_rotate: true, tiles: volume(axes).div_ceil(length) }
     });
     let blocks = sides[A].tiles * sides[B].tiles * parts.count * volume(&layout.batch);
     let tiling = Tiling::new(sides, &layout.batch, parts, &mut tensors);
@@ -112,7 +114,7 @@ impl Layout {
     fn demand(
         &self,
         kernel: &Kernel,
-        tensors: &[Tensor; 4],
+        tensors: &[PassOperand; 4],
         tiling: &Tiling,
         parts: Parts,
         gpu: &Gpu,

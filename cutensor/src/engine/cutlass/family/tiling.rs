@@ -4,7 +4,8 @@ use cutlass_kernels::abi::{Divisor, TiledSchedule};
 
 use crate::engine::cutlass::axes::{fastest, holds_fastest};
 use crate::engine::cutlass::cost::INSTRUCTIONS;
-use crate::engine::cutlass::program::{Parts, Tensor};
+use crate::engine::cutlass::operand::PassOperand;
+use crate::engine::cutlass::route::Parts;
 use crate::problem::{A, Axis, B, C, D, volume};
 
 /// The most rows of tiles in a strip.
@@ -15,8 +16,10 @@ pub(super) struct Side<'a> {
     pub axes: &'a [Axis],
     /// The same axes, with the extents after which a tile moves on to the next axis.
     pub in_tile: &'a [Axis],
-    /// The indices that the epilogue stores at a time.
+    /// The indices that one epilogue stores.
     pub length: usize,
+    /// Whether that can bring an axis to the front which is not the first.
+    pub can_rotate: bool,
     pub tiles: usize,
 }
 
@@ -32,7 +35,7 @@ impl Tiling {
         sides: [Side<'_>; 2],
         batch: &[Axis],
         parts: Parts,
-        tensors: &mut [Tensor; 4],
+        tensors: &mut [PassOperand; 4],
     ) -> Self {
         let rows_fastest = holds_fastest(sides[A].axes, &[sides[B].axes], D);
         let side = &sides[if rows_fastest { A } else { B }];
@@ -43,7 +46,8 @@ impl Tiling {
             tensors[slot].set_vectors(slot, &groups, side.axes.get(position), width);
         }
         let before = volume(&side.in_tile[..position]);
-        let rotates = before.is_power_of_two() && before < side.length;
+        let rotates =
+            before == 1 || side.can_rotate && before.is_power_of_two() && before < side.length;
         let vectors = tensors[D].packed
             && rotates
             && before * width <= side.length

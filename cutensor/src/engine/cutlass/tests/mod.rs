@@ -1,9 +1,12 @@
-//! The ordering of axes, and which drivers will do. The conformance suite tests the planner.
+//! What can be checked without a driver. The conformance suite runs the kernels.
 
+mod planning;
+
+use cudarc::driver::sys::CUresult;
 use cutlass_kernels::Image;
 
 use super::axes::{Footprint, interleaved};
-use super::modules::check_driver;
+use super::modules::{check_driver, rejects_the_image};
 use crate::problem::{A, Axis, D};
 
 /// Takes each axis's extent, and its strides in A and D.
@@ -45,9 +48,26 @@ fn a_footprint_counts_whole_sectors_and_no_repeats() {
 
 #[test]
 fn machine_code_needs_a_driver_of_its_major_release_and_ptx_of_its_minor_one() {
-    let check = |driver, images: &[Image]| check_driver(driver, (12, 8), images.iter().copied());
+    let check =
+        |driver, images: &[Image]| check_driver(driver, 90, (12, 8), images.iter().copied());
     let both = [Image::Cubin(90), Image::Ptx];
     assert_eq!([check(12_000, &both), check(12_080, &[Image::Ptx])], [Ok(()), Ok(())]);
     assert!(check(11_080, &both).unwrap_err().contains("supports CUDA 11.8"));
     assert!(check(12_040, &[Image::Ptx]).unwrap_err().contains("need 12.8"));
+}
+
+#[test]
+fn a_driver_that_is_too_old_is_told_the_command_that_helps() {
+    let advice = |driver, release, image| {
+        check_driver(driver, 75, release, [image].into_iter()).unwrap_err()
+    };
+    assert!(advice(12_040, (13, 0), Image::Cubin(75)).contains("`cargo xtask setup --cuda 12`"));
+    assert!(advice(12_040, (12, 8), Image::Ptx).ends_with("CUTLASS_NVCC_ARCHS=75"));
+    assert!(advice(11_080, (12, 8), Image::Ptx).ends_with("update the driver"));
+}
+
+#[test]
+fn only_a_refusal_of_the_code_itself_leads_to_its_ptx() {
+    assert!(rejects_the_image(CUresult::CUDA_ERROR_INVALID_SOURCE));
+    assert!(!rejects_the_image(CUresult::CUDA_ERROR_OUT_OF_MEMORY));
 }

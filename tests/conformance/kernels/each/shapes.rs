@@ -1,75 +1,28 @@
-//! Runs every kernel of the catalogue, on shapes that reach each branch of its family.
+//! Shapes that reach each branch of a kernel's family.
 
+use cutensor::Contractible;
 use cutensor::prelude::*;
-use cutensor::{Complex32, Complex64, Contractible, bf16, f16};
-use cutensor_tests::reference;
 use cutensor_tests::{
-    Addend, ContractionCase, Extents, Layout, Number, Outcome, Sample, Suite, Target, assert_close,
-    c64,
+    Addend, ContractionCase, Extents, Layout, Number, Outcome, Sample, assert_close, c64, reference,
 };
-use cutlass_kernels::{Family, Kernel, Major, Math, Type};
-use fastrand::Rng;
-use gpu_sim_control::Simulator;
+use cutlass_kernels::{Family, Major};
 
-use super::{capability, persistent_blocks};
-use crate::contraction::random_case;
-
-/// The random cases that each tiled kernel runs, and the most that it may refuse meanwhile.
-const RANDOM_CASES: usize = 6;
-const MAX_REFUSALS: usize = 500;
-
-pub fn register(suite: &mut Suite) {
-    // Never sampled: some kernels run on one architecture only.
-    for (seed, kernel) in (0..).zip(cutlass_kernels::catalogue()) {
-        let can_run = |device: &Device| kernel.images_for(capability(device)).next().is_some();
-        let name = format!("kernels::each::{}", kernel.name);
-        suite.on_if(&[Target::Cutlass], can_run, &name, move |target| {
-            Trial { kernel, device: target.open()?, rng: Rng::with_seed(seed) }.run()
-        });
-    }
-}
+use super::Subject;
+use crate::kernels::persistent_blocks;
 
 /// The rows are `ab`, the columns `cd`, the sum `ij` and the batch `l`, and no two axes merge.
-fn input_labels([a, b]: [Major; 2]) -> [&'static str; 2] {
+pub(super) fn input_labels([a, b]: [Major; 2]) -> [&'static str; 2] {
     [if a == Major::K { "laibj" } else { "liajb" }, if b == Major::K { "lcidj" } else { "licjd" }]
 }
 
-struct Trial {
-    kernel: &'static Kernel,
-    device: Device,
-    rng: Rng,
-}
-
-impl Trial {
-    fn run(mut self) -> Outcome {
-        let design = self.kernel.design;
-        match design.element {
-            Type::F16 => self.in_type::<f16, f32>(),
-            Type::Bf16 => self.in_type::<bf16, f32>(),
-            Type::F32 if design.width > Type::F32.full_width() => {
-                self.in_type::<f16, f16>()?;
-                self.in_type::<bf16, bf16>()
-            }
-            Type::F32 if design.cutlass_math().is_none() => {
-                self.in_type::<f32, f32>()?;
-                self.in_type::<f16, f32>()?;
-                self.in_type::<bf16, f32>()
-            }
-            Type::F32 => self.in_type::<f32, f32>(),
-            Type::F64 => self.in_type::<f64, f64>(),
-            Type::C32 => self.in_type::<Complex32, Complex32>(),
-            Type::C64 => self.in_type::<Complex64, Complex64>(),
-        }
-    }
-
+impl Subject {
     /// `Wide` is the widest type that the kernel can store sums of `T` in.
-    fn in_type<T, Wide>(&mut self) -> Outcome
+    pub(super) fn shapes<T, Wide>(&mut self) -> Outcome
     where
         T: Number + Contractible<T, T> + Contractible<T, Wide>,
         Wide: Number,
     {
-        // A kernel without vectors gets odd extents where the others get whole vectors.
-        let fast = if self.kernel.design.width == 1 { 7 } else { 8 };
+        let fast = self.fast_extent();
         match self.kernel.design.family {
             Family::Tiled { tile, main_loop } => {
                 let majors = main_loop.map_or([Major::K, Major::MN], |main_loop| main_loop.majors);
@@ -102,9 +55,10 @@ impl Trial {
                 // Sides that lie along one axis, and are ragged past a whole tile.
                 self.contract::<T, T>([a, b, "lacbd"], &extents(1, 1, 136, 1, tile.n + 8, 1, 24))?;
                 // Five dimensions, boxes over two axes, and a sum that goes round the stages.
-                self.contract::<T, Wide>([a, b, "lcdba"], &extents(2, 4, 24, 3, 8, 3, 72))?;
-                // More tiles than blocks.
-                let batch = persistent_blocks(&self.device) + 2;
+                self.contract::<T, Wide>([a, b, "lcdba"], &extents(2, 4, 24, 3, 8, 4, 72))?;
+                // More tiles than blocks. Where the warpgroups take turns, the first gets a second one.
+                let turns = if tile.m == tile.n { 2 } else { 1 };
+                let batch = turns * persistent_blocks(&self.device) + 2;
                 self.contract::<T, T>([a, b, "ldcab"], &extents(batch, 1, 8, 1, 8, 1, 8))?;
                 // A sum that is split between blocks, in the middle of its first axis.
                 self.contract::<T, T>([a, b, "labcd"], &extents(1, 1, 8, 1, 8, 3, 520))?;
@@ -141,37 +95,7 @@ impl Trial {
             Family::Stream { .. } => self.combine::<T>(["abc", "cab", "bac"], fast)?,
             Family::Transpose { .. } => self.combine::<T>(["cba", "bca", "abc"], fast)?,
         }
-        // Repacking serves only one layout of a kernel with vectors, and few cases fit the others.
-        let design = self.kernel.design;
-        let takes_many =
-            design.majors().is_some_and(|majors| design.width == 1 || majors == [Major::K; 2]);
-        if takes_many { self.random::<T>() } else { Ok(()) }
-    }
-
-    /// The planner would never give cases so small to this kernel, nor repack them for it.
-    fn random<T: Number + Contractible<T, T>>(&mut self) -> Outcome {
-        let (precision, kernel) = (self.precision(), Some(self.kernel.name));
-        let is_refusal = |outcome: &Outcome| {
-            outcome.as_ref().is_err_and(|error| {
-                error.message().is_some_and(|why| why.contains("has no kernel"))
-            })
-        };
-        let cases = (0..RANDOM_CASES + MAX_REFUSALS).map(|_| random_case::<T, T, T>(&mut self.rng));
-        let outcomes = cases.filter(|case| !case.d.descriptor.is_empty()).map(|case| {
-            ContractionCase { precision, kernel, ..case }.check::<T, T, T>(&self.device)
-        });
-        let ran: Result<Vec<()>, _> =
-            outcomes.filter(|outcome| !is_refusal(outcome)).take(RANDOM_CASES).collect();
-        assert_eq!(ran?.len(), RANDOM_CASES);
         Ok(())
-    }
-
-    fn precision(&self) -> Precision {
-        match self.kernel.design.cutlass_math() {
-            Some(Math::Tf32) => Precision::Tf32,
-            Some(Math::Tf32x3) => Precision::Tf32x3,
-            _ => Precision::Full,
-        }
     }
 
     /// Without vectors a kernel takes any layout.
@@ -207,9 +131,10 @@ impl Trial {
     /// `D = A - B`, over more than one tile in each direction.
     fn combine<T: Number>(&mut self, [a, b, d]: [&str; 3], fast: usize) -> Outcome {
         let extents = [('a', 9 * fast), ('b', 3), ('c', 11 * fast)].into();
-        let (a, b) = (self.input::<T>(a, &extents), self.input::<T>(b, &extents));
+        let (mut a, b) = (self.input::<T>(a, &extents), self.input::<T>(b, &extents));
+        a.update(|_| self.dense_number::<T>());
         let d = Sample::new::<T>(d, &extents, Layout::Packed, &mut self.rng);
-        let expected = reference::map(&[&a, &b], |values| values[0] - values[1], &d);
+        let expected = reference::map(&[&a, &b], |values| T::round(values[0] - values[1]), &d);
         self.assert_launched(|| {
             let [a, b, mut d] = [&a, &b, &d].map(|sample| sample.load::<T>(&self.device));
             let (a, b) = (a.view(), b.view());
@@ -220,14 +145,5 @@ impl Trial {
             assert_close(&d.read_back()?, &expected, 0.0, &T::NAME);
             Ok(())
         })
-    }
-
-    /// A pinned kernel runs or is refused. The simulator can confirm that it ran.
-    fn assert_launched(&self, work: impl FnOnce() -> Outcome) -> Outcome {
-        let Some(simulator) = Simulator::loaded() else { return work() };
-        let (outcome, observation) = simulator.observe(work);
-        outcome?;
-        assert!(observation.launches.iter().any(|launch| launch.kernel == self.kernel.name));
-        Ok(())
     }
 }

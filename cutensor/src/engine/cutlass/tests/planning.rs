@@ -1,0 +1,149 @@
+//! The planner's choices, on the figures of real cards.
+
+use std::collections::HashSet;
+
+use cutlass_kernels::{Family, Kernel, Tile, catalogue};
+
+use crate::Precision;
+use crate::engine::Request;
+use crate::engine::cutlass::cost::{Gpu, dram_bytes};
+use crate::engine::cutlass::route::{Pass, Route, Schedule};
+use crate::engine::cutlass::{search, trial};
+use crate::options::Options;
+use crate::problem::{ContractionProblem, D, ElementType, Problem};
+
+/// A T4, an A100, an A10 and an H100 SXM.
+fn cards() -> [Gpu; 4] {
+    [
+        (75, 40, 64, 4, [1590, 5001, 256]),
+        (80, 108, 163, 40, [1410, 1593, 5120]),
+        (86, 72, 99, 6, [1695, 6251, 384]),
+        (90, 132, 227, 50, [1980, 2619, 5120]),
+    ]
+    .map(|(capability, multiprocessors, shared_kib, l2_mib, [clock, memory_clock, bus])| Gpu {
+        capability,
+        multiprocessors,
+        shared_bytes: shared_kib << 10,
+        max_grid: i32::MAX as usize,
+        dram_bytes: dram_bytes(clock, memory_clock, bus, multiprocessors),
+        l2_bytes: l2_mib << 20,
+    })
+}
+
+fn request(problem: ContractionProblem) -> Request {
+    let (problem, options) = (Problem::Contraction(problem), Options::default());
+    Request { problem, alignments: [256; 4], options, workspace_limit: 1 << 32 }
+}
+
+fn gram_matrix() -> Request {
+    let extents = [('a', 200), ('b', 72), ('k', 1 << 16)];
+    request(trial::plain_contraction(ElementType::F32, ["ak", "bk", "ab"], &extents))
+}
+
+#[test]
+fn the_bandwidth_is_that_of_the_data_sheets() {
+    let gigabytes = |gpu: Gpu, gigahertz: f64| (gpu.dram_bytes * gigahertz).round();
+    let [t4, a100, a10, h100] = cards();
+    assert_eq!([gigabytes(t4, 1.59), gigabytes(a100, 1.41)], [320.0, 2039.0]);
+    assert_eq!([gigabytes(a10, 1.695), gigabytes(h100, 1.98)], [600.0, 3352.0]);
+}
+
+#[test]
+#[ignore = "needs every kernel: cargo xtask test sim"]
+fn each_kernel_has_a_small_trial_that_it_runs_alone() {
+    let mut tried = HashSet::new();
+    for gpu in cards() {
+        for kernel in gpu.kernels() {
+            let request = trial::request(kernel, &gpu);
+            let routes = search::ranked(&request, &gpu, &[]).expect(kernel.name);
+            let [pass] = &routes[0].passes[..] else { panic!("{}", routes[0].name()) };
+            assert_eq!(pass.kernel.name, kernel.name);
+            assert!(pass.pieces() > 1, "{kernel:?}");
+            if let Some((tile, terms)) = tile_and_terms(pass) {
+                assert!(terms > 3 * tile.k, "{kernel:?}");
+            }
+            let kept = request.problem.axes().filter(|axis| axis.strides[D] != 0);
+            let outputs: usize = kept.map(|axis| axis.extent).product();
+            assert!(outputs * request.problem.output().size() < 1 << 20, "{kernel:?}");
+            tried.insert(kernel.name);
+        }
+    }
+    assert_eq!(tried.len(), catalogue().len());
+}
+
+#[test]
+#[ignore = "needs every kernel: cargo xtask test sim"]
+fn a_kernel_that_is_set_aside_serves_no_pass() {
+    let (request, [.., gpu]) = (gram_matrix(), cards());
+    let names = |route: &Route| route.passes.iter().map(|it| it.kernel.name.to_owned()).collect();
+    let set_aside: Vec<_> = names(&search::ranked(&request, &gpu, &[]).unwrap()[0]);
+    assert_eq!(set_aside.len(), 2);
+    for route in search::ranked(&request, &gpu, &set_aside).unwrap() {
+        assert!(names(&route).iter().all(|name| !set_aside.contains(name)), "{}", route.name());
+    }
+}
+
+#[test]
+#[ignore = "needs every kernel: cargo xtask test sim"]
+fn the_autotuner_gets_other_splits_and_orders_under_names_that_find_them() {
+    let (mut request, [.., gpu]) = (gram_matrix(), cards());
+    let routes = search::worth_timing(search::ranked(&request, &gpu, &[]).unwrap());
+    let kernels: HashSet<_> = routes.iter().map(Route::kernels).collect();
+    assert!((2..routes.len()).contains(&kernels.len()), "{kernels:?}");
+    for route in routes {
+        request.options.kernel = Some(route.name().leak());
+        assert_eq!(search::ranked(&request, &gpu, &[]).unwrap()[0].cycles(), route.cycles());
+    }
+}
+
+/// The tile, and the terms that it sums, padding included.
+fn tile_and_terms(pass: &Pass) -> Option<(Tile, usize)> {
+    match (pass.kernel.design.family, &pass.schedule) {
+        (Family::Tiled { tile, .. }, Schedule::Tiled(schedule)) => {
+            Some((tile, (schedule.split.length as usize).next_multiple_of(tile.k)))
+        }
+        (Family::Hopper { tile, .. }, Schedule::Hopper(hopper)) => {
+            Some((tile, hopper.0.tiled.split.length as usize * tile.k))
+        }
+        _ => None,
+    }
+}
+
+#[test]
+#[ignore = "needs every kernel: cargo xtask test sim"]
+fn a_workload_that_is_bound_by_arithmetic_gets_vectors_and_a_tile_that_fits() {
+    use ElementType::{Complex32, Complex64, F16, F32, F64};
+    let formats = [F16, F32, F64, Complex32, Complex64].map(|element| (element, Precision::Full));
+    let mut faults = Vec::new();
+    for case in cases::tccg().into_iter().chain(cases::applied_large()) {
+        let labels = case.operands().try_into().unwrap();
+        let extents: Vec<_> = case.extents.clone().into_iter().collect();
+        let products: f64 = extents.iter().map(|&(_, extent)| extent as f64).product();
+        for (element, precision) in formats.into_iter().chain([(F32, Precision::Tf32)]) {
+            let plain = trial::plain_contraction(element, labels, &extents);
+            let request = request(ContractionProblem { precision, ..plain });
+            for gpu in &cards()[1..] {
+                let routes = search::ranked(&request, gpu, &[]).unwrap();
+                let passes = routes.iter().flat_map(|route| &route.passes);
+                let rate = |kernel: &Kernel| gpu.multiply_adds(&kernel.design);
+                let tiled = passes.filter(|pass| tile_and_terms(pass).is_some());
+                let peak = tiled.map(|pass| rate(pass.kernel)).fold(0.0, f64::max);
+                let is_bound_by_arithmetic = products / (peak * gpu.multiprocessors as f64)
+                    > request.problem.bytes(false) as f64 / gpu.dram_bytes;
+                let is_poor = |pass: &Pass| {
+                    tile_and_terms(pass).is_some_and(|(tile, terms)| {
+                        let done = pass.pieces() as f64 * (tile.m * tile.n * terms) as f64;
+                        // A sum of a few steps also pays for what fills the last one up.
+                        let allowed = if terms <= 4 * tile.k { 1.8 } else { 1.5 };
+                        done > allowed * products || element == F16 && pass.kernel.design.width == 1
+                    })
+                };
+                if is_bound_by_arithmetic && routes[0].passes.iter().any(is_poor) {
+                    let (name, card) = (&case.name, gpu.capability);
+                    faults.push(format!("{name}, {element}, sm_{card}: {}", routes[0].name()));
+                }
+            }
+        }
+    }
+    assert!(faults.is_empty(), "{faults:#?}");
+}

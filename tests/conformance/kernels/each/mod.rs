@@ -1,0 +1,88 @@
+//! Runs every kernel of the catalogue against the reference.
+
+mod digits;
+mod random;
+mod shapes;
+
+use cutensor::prelude::*;
+use cutensor::{Complex32, Complex64, Contractible, bf16, f16};
+use cutensor_tests::{Number, Outcome, Suite, Target};
+use cutlass_kernels::{Kernel, Math, Type};
+use fastrand::Rng;
+use gpu_sim_control::Simulator;
+
+use super::capability;
+
+pub fn register(suite: &mut Suite) {
+    // Never sampled: some kernels run on one architecture only.
+    for (seed, kernel) in (0..).zip(cutlass_kernels::catalogue()) {
+        let can_run = |device: &Device| kernel.images_for(capability(device)).next().is_some();
+        let name = format!("kernels::each::{}", kernel.name);
+        suite.on_if(&[Target::Cutlass], can_run, &name, move |target| {
+            Subject { kernel, device: target.open()?, rng: Rng::with_seed(seed) }.run()
+        });
+    }
+}
+
+/// A kernel under test.
+struct Subject {
+    kernel: &'static Kernel,
+    device: Device,
+    rng: Rng,
+}
+
+impl Subject {
+    fn run(mut self) -> Outcome {
+        let design = self.kernel.design;
+        match design.element {
+            Type::F16 => self.in_type::<f16, f32>(),
+            Type::Bf16 => self.in_type::<bf16, f32>(),
+            Type::F32 if design.width > Type::F32.full_width() => {
+                self.in_type::<f16, f16>()?;
+                self.in_type::<bf16, bf16>()
+            }
+            Type::F32 if design.cutlass_math().is_none() => {
+                self.in_type::<f32, f32>()?;
+                self.in_type::<f16, f32>()?;
+                self.in_type::<bf16, f32>()
+            }
+            Type::F32 => self.in_type::<f32, f32>(),
+            Type::F64 => self.in_type::<f64, f64>(),
+            Type::C32 => self.in_type::<Complex32, Complex32>(),
+            Type::C64 => self.in_type::<Complex64, Complex64>(),
+        }
+    }
+
+    /// `Wide` is the widest type that the kernel can store sums of `T` in.
+    fn in_type<T, Wide>(&mut self) -> Outcome
+    where
+        T: Number + Contractible<T, T> + Contractible<T, Wide>,
+        Wide: Number,
+    {
+        self.shapes::<T, Wide>()?;
+        self.every_digit::<T>()?;
+        self.random::<T>()
+    }
+
+    /// For an axis that is read along: whole vectors, or odd for a kernel without them.
+    fn fast_extent(&self) -> usize {
+        if self.kernel.design.width == 1 { 7 } else { 8 }
+    }
+
+    fn precision(&self) -> Precision {
+        match self.kernel.design.cutlass_math() {
+            Some(Math::Tf32) => Precision::Tf32,
+            Some(Math::Tf32x3) => Precision::Tf32x3,
+            _ => Precision::Full,
+        }
+    }
+
+    /// A pinned kernel runs or is refused. The simulator can confirm that it ran.
+    fn assert_launched(&self, work: impl FnOnce() -> Outcome) -> Outcome {
+        let Some(simulator) = Simulator::loaded() else { return work() };
+        let (outcome, observation) = simulator.observe(work);
+        outcome?;
+        assert!(observation.launches.iter().any(|launch| launch.kernel == self.kernel.name));
+        Ok(())
+    }
+}
