@@ -15,6 +15,25 @@ pub fn register(suite: &mut Suite) {
     for (name, test) in tests {
         suite.on(&[Target::Cutlass], &format!("kernels::passes::{name}"), test);
     }
+    let has_cp_async = |device: &Device| super::capability(device) >= 80;
+    let name = "kernels::passes::a_ragged_sum_is_padded_with_zeros";
+    suite.on_if(&[Target::Cutlass], has_cp_async, name, |target| padded_sum(&target.open()?));
+}
+
+/// A copy of NaN first goes through the workspace, so padding that was left unwritten would show.
+fn padded_sum(device: &Device) -> Outcome {
+    let (kernel, extents) =
+        ("tensor_f16_64x64x32_k_k_w8", [('a', 20), ('b', 24), ('i', 3), ('j', 13)]);
+    let nan = device.from_vec("ak", [40, 63], vec![f16::NAN; 40 * 63])?;
+    Contraction::new(&nan, &nan.at("bk"))
+        .kernel(kernel)
+        .write_to(&mut device.zeros::<f16>("ab", [40, 40])?)?;
+    Pinned { device, kernel, labels: ["aij", "jbi", "ab"], extents: &extents }
+        .check::<f16>(Unary::Identity)?;
+    // B needs no copy, and its rows past the end are masked.
+    let kernel = "tensor_f16_64x64x32_k_mn_w8";
+    Pinned { device, kernel, labels: ["aij", "jib", "ab"], extents: &extents }
+        .check::<f16>(Unary::Identity)
 }
 
 fn ragged_end(device: &Device) -> Outcome {

@@ -1,8 +1,11 @@
 //! Factors that need every bit that a kernel promises to keep. Small whole numbers would pass through
 //! far narrower arithmetic unharmed.
 
+use cutensor::prelude::*;
 use cutensor::{Complex64, Contractible};
-use cutensor_tests::{ContractionCase, Extents, Layout, Number, Outcome, Sample, c64};
+use cutensor_tests::{
+    ContractionCase, Extents, Layout, Number, Outcome, Sample, assert_close, c64,
+};
 use cutlass_kernels::{Family, Major, Math};
 
 use super::Subject;
@@ -40,6 +43,31 @@ impl Subject {
             dense.update(|_| self.dense_number::<T>());
             pick_one_term::<T>(sparse, major, terms);
             self.assert_launched(|| case.check::<T, T, T>(&self.device))?;
+        }
+        match design.cutlass_math() {
+            Some(Math::Tf32) if !T::COMPLEX => self.rounds_to_nearest([a, b]),
+            _ => Ok(()),
+        }
+    }
+
+    /// Tensor cores drop the bits that TF32 lacks, so a kernel has to round first. That must keep an
+    /// infinity, and the NaN with every bit set, which a GPU makes.
+    fn rounds_to_nearest(&self, [a, b]: [&str; 2]) -> Outcome {
+        let unit = 2f32.powi(1 - TF32_BITS as i32);
+        let rounded = [
+            (1.0 + 0.75 * unit, 1.0 + unit),
+            (-1.0 - 0.25 * unit, -1.0),
+            (2.0 - 0.25 * unit, 2.0),
+            (f32::NEG_INFINITY, f32::NEG_INFINITY),
+            (f32::from_bits(u32::MAX >> 1), f32::NAN),
+        ];
+        let filled = |labels, value: f32| self.device.from_vec(labels, [8, 8], vec![value; 64]);
+        for (value, expected) in rounded {
+            let (a, b, mut d) = (filled(a, value)?, filled(b, 0.125)?, filled("mn", 0.0)?);
+            let product = Contraction::new(&a, &b).precision(Precision::Tf32);
+            product.kernel(self.kernel.name).write_to(&mut d)?;
+            let actual: Vec<_> = d.to_vec()?.into_iter().map(Number::to_c64).collect();
+            assert_close(&actual, &[expected.to_c64(); 64], 0.0, &value);
         }
         Ok(())
     }
