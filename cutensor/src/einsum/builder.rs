@@ -73,6 +73,8 @@ impl<'a, T: Element> Einsum<'a, T> {
     }
 
     /// Allows less accurate, faster arithmetic. The default is [`Precision::Full`].
+    ///
+    /// Intermediates of `f16` and `bf16` operands are `f32`, so those take the precisions of `f32`.
     pub fn precision(mut self, allowed: Precision) -> Self {
         self.raw.precision = allowed;
         self
@@ -142,7 +144,7 @@ impl RawEinsum<'_> {
     /// Gives `run` the dataflow, and the operands all in one type.
     fn evaluate<R>(&self, run: impl FnOnce(&Dataflow, &[RawView<'_>]) -> Result<R>) -> Result<R> {
         let Self { element, precision, .. } = *self;
-        if !precision.applies_to(element) {
+        if !precision.applies_to(element.accumulator()) {
             let detail = format!("precision {precision:?} does not apply to {element}");
             return Err(Error::Unsupported { detail });
         }

@@ -32,12 +32,16 @@ use crate::{Element, Operand, OperandMut, Result, Tensor, TensorDescriptor, nota
 /// # Ok::<(), cutensor::Error>(())
 /// ```
 ///
-/// Operands are contracted in pairs: in the cheapest order for up to 12 of them, and in a greedy one
-/// beyond. The order is cached. Intermediates of `f16` and `bf16` operands are held in `f32`, so the
-/// result is rounded once.
+/// Operands are contracted in pairs: in the cheapest order for up to 12 of them, and in one that is
+/// quick to find beyond. The order is cached. Intermediates of `f16` and `bf16` operands are held in
+/// `f32`, so the result is rounded once. For options, see [`Einsum`], and for a list that is built at
+/// run time, [`operands`](crate::operands).
 ///
-/// No operand, intermediate or result may have more than [`MAX_RANK`](crate::MAX_RANK) axes or
-/// `isize::MAX` bytes. That is checked before any work starts.
+/// # Errors
+///
+/// If the expression is malformed or does not fit the operands, or they are not on one device. Also
+/// if an operand, an intermediate or the result has more than [`MAX_RANK`](crate::MAX_RANK) axes or
+/// `isize::MAX` bytes. All that is checked before any work starts.
 pub fn einsum<T: Element>(expression: &str, operands: &[&dyn Operand<T>]) -> Result<Tensor<T>> {
     Einsum::new(expression, operands).to_tensor()
 }
@@ -53,6 +57,10 @@ pub fn einsum<T: Element>(expression: &str, operands: &[&dyn Operand<T>]) -> Res
 /// assert_eq!(outer, array![[3.0, 4.0], [6.0, 8.0]]);
 /// # Ok::<(), cutensor::Error>(())
 /// ```
+///
+/// # Errors
+///
+/// As for [`einsum`], or if `output` has another shape or device.
 pub fn einsum_into<T: Element>(
     expression: &str,
     operands: &[&dyn Operand<T>],

@@ -38,18 +38,31 @@ pub struct TensorDescriptor {
 
 impl TensorDescriptor {
     /// A packed layout whose last mode varies fastest, as in ndarray, NumPy and C.
+    ///
+    /// # Errors
+    ///
+    /// If the labels do not match the extents in number, there are more than [`MAX_RANK`] axes, or
+    /// the size overflows an `isize`.
     pub fn row_major(modes: impl IntoModes, extents: impl AsRef<[usize]>) -> Result<Self> {
         let extents = extents.as_ref();
         Self::strided(modes, extents, packed_strides(extents, (0..extents.len()).rev()))
     }
 
     /// A packed layout whose first mode varies fastest, as in Fortran and Julia.
+    ///
+    /// # Errors
+    ///
+    /// As for [`row_major`](Self::row_major).
     pub fn column_major(modes: impl IntoModes, extents: impl AsRef<[usize]>) -> Result<Self> {
         let extents = extents.as_ref();
         Self::strided(modes, extents, packed_strides(extents, 0..extents.len()))
     }
 
     /// Any layout.
+    ///
+    /// # Errors
+    ///
+    /// As for [`row_major`](Self::row_major), or unless there is one stride for each extent.
     pub fn strided(
         modes: impl IntoModes,
         extents: impl AsRef<[usize]>,

@@ -35,6 +35,11 @@ use crate::{
 /// assert_eq!(c.to_vec()?, [3.0, -1.0, 7.0, -1.0]);
 /// # Ok::<(), cutensor::Error>(())
 /// ```
+///
+/// # Errors
+///
+/// If the operands are not on one device, a mode has two extents or is in one tensor only, or `c`
+/// repeats a mode.
 pub fn contract<T: Element>(
     a: &impl AsView<T>,
     b: &impl AsView<T>,
@@ -99,7 +104,8 @@ impl<'a, A: Contractible<B, D>, B: Element, D: Element> Contraction<'a, A, B, D>
         self
     }
 
-    /// Adds `c`, which is broadcast along the output's modes that it lacks, as a bias is.
+    /// Adds `c`, which is broadcast along the output's modes that it lacks, as a bias is. It
+    /// replaces any earlier addend.
     #[doc(alias = "bias")]
     pub fn plus(mut self, c: &'a impl AsView<D>) -> Self {
         self.call.inputs[C] = Some(c.slot());
@@ -131,6 +137,11 @@ impl<'a, A: Contractible<B, D>, B: Element, D: Element> Contraction<'a, A, B, D>
     engine_options!(call.options);
 
     /// Overwrites `output` with the result, and never reads it.
+    ///
+    /// # Errors
+    ///
+    /// As for [`contract`], or if the addend has a mode that `output` lacks, there is a beta but no
+    /// addend, or the precision or the activation does not apply to the type.
     pub fn write_to(&self, output: &mut impl AsViewMut<D>) -> Result<()> {
         self.call.clone().with_beta(self.beta, false)?.run(output.slot_mut())
     }
@@ -148,12 +159,20 @@ impl<'a, A: Contractible<B, D>, B: Element, D: Element> Contraction<'a, A, B, D>
     }
 
     /// Runs with `output` itself as C.
+    ///
+    /// # Errors
+    ///
+    /// As for [`write_to`](Self::write_to), or if there is another addend.
     pub fn add_to(&self, output: &mut impl AsViewMut<D>) -> Result<()> {
         self.call.clone().with_beta(self.beta, true)?.run(output.slot_mut())
     }
 
     /// Chooses a kernel for these layouts, to run many times. No data is touched, so any operand
     /// may be a [placeholder](crate::Device::placeholder).
+    ///
+    /// # Errors
+    ///
+    /// As for [`write_to`](Self::write_to), or if `output` is conjugated or overlaps itself.
     pub fn plan(&self, output: &impl AsView<D>) -> Result<Plan<A, B, D>> {
         let mut raw = RawPlan::new(&self.call, output.slot())?;
         raw.scalars[1] = self.beta.unwrap_or(ZERO);
@@ -190,6 +209,11 @@ pub struct Plan<A, B = A, D = A> {
 
 impl<A: Contractible<B, D>, B: Element, D: Element> Plan<A, B, D> {
     /// `d = alpha * a * b`, with the builder's alpha. `d` is overwritten and never read.
+    ///
+    /// # Errors
+    ///
+    /// [`PlanMismatch`](crate::Error::PlanMismatch) if the operands differ from the planned ones in
+    /// labels, layout or device. Also if the builder had a beta or an addend.
     pub fn run(
         &self,
         a: &impl AsView<A>,
@@ -200,6 +224,11 @@ impl<A: Contractible<B, D>, B: Element, D: Element> Plan<A, B, D> {
     }
 
     /// `d = alpha * a * b + beta * d`.
+    ///
+    /// # Errors
+    ///
+    /// [`PlanMismatch`](crate::Error::PlanMismatch) if the operands differ from the planned ones in
+    /// labels, layout or device, or the builder had an addend.
     pub fn run_scaled(
         &self,
         alpha: impl IntoScalar<D::Scalar>,
@@ -213,6 +242,11 @@ impl<A: Contractible<B, D>, B: Element, D: Element> Plan<A, B, D> {
 
     /// `d = alpha * a * b + beta * c`. `c` is laid out like the builder's
     /// [addend](Contraction::plus), or like `d` if it had none.
+    ///
+    /// # Errors
+    ///
+    /// [`PlanMismatch`](crate::Error::PlanMismatch) if the operands differ from the planned ones in
+    /// labels, layout or device.
     pub fn run_plus(
         &self,
         alpha: impl IntoScalar<D::Scalar>,

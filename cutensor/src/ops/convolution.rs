@@ -35,6 +35,11 @@ use crate::{AsView, AsViewMut, Element, Error, IntoModes, Precision, Result, Ten
 /// assert_eq!(slope.to_vec()?, [3.0, 5.0, 7.0]);
 /// # Ok::<(), cutensor::Error>(())
 /// ```
+///
+/// # Errors
+///
+/// If the type is complex, the operands are not on one device, a mode has no role, or the extents
+/// do not fit together.
 #[doc(alias("conv1d", "conv2d", "conv3d"))]
 pub fn convolve<T: Element>(
     input: &impl AsView<T>,
@@ -172,7 +177,8 @@ impl<'a, T: Element> Convolution<'a, T> {
         self
     }
 
-    /// Adds `c`, which is broadcast along the modes that it lacks, as a bias is.
+    /// Adds `c`, which is broadcast along the modes that it lacks, as a bias is. It replaces any
+    /// earlier addend.
     #[doc(alias = "bias")]
     pub fn plus(mut self, c: &'a impl AsView<T>) -> Self {
         self.addend = Some(c.slot());
@@ -188,6 +194,12 @@ impl<'a, T: Element> Convolution<'a, T> {
     engine_options!(options);
 
     /// Overwrites `output` with the result, and never reads it.
+    ///
+    /// # Errors
+    ///
+    /// As for [`convolve`], or if a stride, a dilation or the groups are 0, a setting has the wrong
+    /// number of values, the groups do not divide the channels, or the precision does not apply to
+    /// the type.
     pub fn write_to(&self, output: &mut impl AsViewMut<T>) -> Result<()> {
         self.call().run(output.slot_mut())
     }
@@ -210,6 +222,10 @@ impl<'a, T: Element> Convolution<'a, T> {
 
     /// Chooses the kernels for these layouts, to run many times. No data is touched, so any operand
     /// may be a [placeholder](crate::Device::placeholder).
+    ///
+    /// # Errors
+    ///
+    /// As for [`write_to`](Self::write_to), or if `output` is conjugated or overlaps itself.
     pub fn plan(&self, output: &impl AsView<T>) -> Result<ConvolutionPlan<T>> {
         let raw = RawPlan::new(&self.call(), output.slot())?;
         Ok(ConvolutionPlan { raw, element: PhantomData })
@@ -231,6 +247,11 @@ pub struct ConvolutionPlan<T> {
 
 impl<T: Element> ConvolutionPlan<T> {
     /// Overwrites `d`. `a` and `b` stand for the two tensors that the builder started from.
+    ///
+    /// # Errors
+    ///
+    /// [`PlanMismatch`](crate::Error::PlanMismatch) if the operands differ from the planned ones in
+    /// labels, layout or device, or the builder had an addend.
     pub fn run(
         &self,
         a: &impl AsView<T>,
@@ -241,6 +262,11 @@ impl<T: Element> ConvolutionPlan<T> {
     }
 
     /// As [`run`](Self::run), for a plan that was made with an [addend](Convolution::plus).
+    ///
+    /// # Errors
+    ///
+    /// [`PlanMismatch`](crate::Error::PlanMismatch) if the operands differ from the planned ones in
+    /// labels, layout or device, or the builder had no addend.
     pub fn run_plus(
         &self,
         a: &impl AsView<T>,

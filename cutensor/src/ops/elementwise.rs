@@ -27,6 +27,11 @@ use crate::{AsView, AsViewMut, Binary, Element, Error, IntoModes, IntoScalar, Re
 /// assert_eq!(c.to_vec()?, [1.0, 2.0, 1.0, 3.0]);
 /// # Ok::<(), cutensor::Error>(())
 /// ```
+///
+/// # Errors
+///
+/// If the operands are not on one device, a mode has two extents, `c` lacks a mode of an input or
+/// repeats one, or the operator is not defined for the type.
 pub fn elementwise<T: Element>(
     a: &impl AsView<T>,
     operator: Binary,
@@ -78,6 +83,10 @@ impl<'a, T: Element> Elementwise<'a, T> {
     engine_options!(chain.options);
 
     /// Overwrites `output` with the result.
+    ///
+    /// # Errors
+    ///
+    /// As for [`elementwise`], or if a conversion would drop an imaginary part.
     pub fn write_to(&self, output: &mut impl AsViewMut<T>) -> Result<()> {
         self.chain.run(output.slot_mut())
     }
@@ -114,11 +123,20 @@ pub struct ElementwisePlan<T> {
 
 impl<T: Element> ElementwisePlan<T> {
     /// Runs with the builder's scalars, and one input for each term that is not the output.
+    ///
+    /// # Errors
+    ///
+    /// [`PlanMismatch`](crate::Error::PlanMismatch) if the operands differ from the planned ones in
+    /// labels, layout or device, or in number.
     pub fn run(&self, inputs: &[&dyn AsView<T>], output: &mut impl AsViewMut<T>) -> Result<()> {
         self.launch(self.raw.scalars, inputs, output.slot_mut())
     }
 
     /// As [`run`](Self::run), with another scalar for each term.
+    ///
+    /// # Errors
+    ///
+    /// As for [`run`](Self::run), or unless there is one scalar for each term.
     pub fn run_scaled(
         &self,
         scalars: &[impl IntoScalar<T::Scalar>],

@@ -22,6 +22,11 @@ use crate::{Operand, OperandMut, Result};
 /// assert_eq!(rows, array![[[1.0, 2.0]], [[3.0, 4.0]]]);
 /// # Ok::<(), cutensor::Error>(())
 /// ```
+///
+/// # Errors
+///
+/// If an operand has fewer than two axes, the extents do not fit together, or the operands are not
+/// on one device.
 pub fn gemm<A: Contractible<B, D>, B: Element, D: Element>(
     alpha: impl IntoScalar<D::Scalar>,
     a: &impl Operand<A>,

@@ -22,6 +22,11 @@ use crate::{AsView, AsViewMut, Element, IntoModes, IntoScalar, Result, Tensor, U
 /// assert_eq!(transposed, x.t());
 /// # Ok::<(), cutensor::Error>(())
 /// ```
+///
+/// # Errors
+///
+/// If the two are not on one device, a mode has two extents, or `b` lacks a mode of `a` or repeats
+/// one.
 pub fn permute<T: Element>(a: &impl AsView<T>, b: &mut impl AsViewMut<T>) -> Result<()> {
     Call::copy(a.slot()).run(b.slot_mut())
 }
@@ -61,7 +66,7 @@ impl<'a, A: Element, B: Element> Permutation<'a, A, B> {
         self
     }
 
-    /// Applies `operator` to each element, before alpha.
+    /// Applies `operator` to each element, before alpha. It replaces any earlier one.
     pub fn unary(mut self, operator: Unary) -> Self {
         if let Operation::Elementwise { unary, .. } = &mut self.call.operation {
             unary[0] = operator;
@@ -72,6 +77,11 @@ impl<'a, A: Element, B: Element> Permutation<'a, A, B> {
     engine_options!(call.options);
 
     /// Overwrites `output` with the result.
+    ///
+    /// # Errors
+    ///
+    /// As for [`permute`], or if the operator is not defined for the input's type, or an imaginary
+    /// part would be dropped.
     pub fn write_to(&self, output: &mut impl AsViewMut<B>) -> Result<()> {
         self.call.run(output.slot_mut())
     }
@@ -95,6 +105,10 @@ impl<'a, A: Element, B: Element> Permutation<'a, A, B> {
     }
 
     /// Chooses a kernel for these layouts, to run many times.
+    ///
+    /// # Errors
+    ///
+    /// As for [`write_to`](Self::write_to), or if `output` is conjugated or overlaps itself.
     pub fn plan(&self, output: &impl AsView<B>) -> Result<PermutationPlan<A, B>> {
         Ok(PermutationPlan { raw: RawPlan::new(&self.call, output.slot())?, elements: PhantomData })
     }
@@ -109,11 +123,20 @@ pub struct PermutationPlan<A, B = A> {
 
 impl<A: Element, B: Element> PermutationPlan<A, B> {
     /// Overwrites `b`, with the builder's alpha.
+    ///
+    /// # Errors
+    ///
+    /// [`PlanMismatch`](crate::Error::PlanMismatch) if the operands differ from the planned ones in
+    /// labels, layout or device.
     pub fn run(&self, a: &impl AsView<A>, b: &mut impl AsViewMut<B>) -> Result<()> {
         self.raw.run([Some(a.slot()), None, None], self.raw.scalars, b.slot_mut())
     }
 
     /// Overwrites `b`, with another alpha.
+    ///
+    /// # Errors
+    ///
+    /// As for [`run`](Self::run).
     pub fn run_scaled(
         &self,
         alpha: impl IntoScalar<B::Scalar>,

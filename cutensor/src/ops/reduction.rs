@@ -28,6 +28,11 @@ use crate::{
 /// assert_eq!(greatest.to_vec()?, [5.0, -3.0]);
 /// # Ok::<(), cutensor::Error>(())
 /// ```
+///
+/// # Errors
+///
+/// If the two are not on one device, a mode has two extents, or `r` repeats a mode or has one that
+/// `a` lacks. Also for the greatest or least of complex numbers, or of nothing.
 pub fn reduce<T: Element>(
     a: &impl AsView<T>,
     operator: Reduce,
@@ -80,7 +85,7 @@ impl<'a, T: Element> Reduction<'a, T> {
         Self { call: Call::reduction(a.slot(), operator), beta: None, element: PhantomData }
     }
 
-    /// Applies `operator` to each element before it is folded in.
+    /// Applies `operator` to each element before it is folded in. It replaces any earlier one.
     pub fn unary(mut self, operator: Unary) -> Self {
         if let Operation::Reduction { unary, .. } = &mut self.call.operation {
             *unary = operator;
@@ -101,7 +106,8 @@ impl<'a, T: Element> Reduction<'a, T> {
         self
     }
 
-    /// Adds `c`, which is broadcast along the output's modes that it lacks.
+    /// Adds `c`, which is broadcast along the output's modes that it lacks. It replaces any earlier
+    /// addend.
     pub fn plus(mut self, c: &'a impl AsView<T>) -> Self {
         self.call.inputs[C] = Some(c.slot());
         self
@@ -110,6 +116,12 @@ impl<'a, T: Element> Reduction<'a, T> {
     engine_options!(call.options);
 
     /// Overwrites `output` with the result, and never reads it.
+    ///
+    /// # Errors
+    ///
+    /// As for [`reduce`], or if the addend has a mode that `output` lacks, there is a beta but no
+    /// addend, the unary operator is not defined for the type, or an imaginary part would be
+    /// dropped.
     pub fn write_to(&self, output: &mut impl AsViewMut<T>) -> Result<()> {
         run(self.call.clone().with_beta(self.beta, false)?, output.slot_mut())
     }
@@ -126,11 +138,20 @@ impl<'a, T: Element> Reduction<'a, T> {
     }
 
     /// Runs with `output` itself as C.
+    ///
+    /// # Errors
+    ///
+    /// As for [`write_to`](Self::write_to), or if there is another addend.
     pub fn add_to(&self, output: &mut impl AsViewMut<T>) -> Result<()> {
         run(self.call.clone().with_beta(self.beta, true)?, output.slot_mut())
     }
 
     /// Chooses a kernel for these layouts, to run many times.
+    ///
+    /// # Errors
+    ///
+    /// As for [`write_to`](Self::write_to), or if the input has another type, or `output` is
+    /// conjugated or overlaps itself.
     pub fn plan(&self, output: &impl AsView<T>) -> Result<ReductionPlan<T>> {
         if self.call.inputs[A].is_some_and(|input| input.element != T::TYPE) {
             let detail =
@@ -168,11 +189,21 @@ pub struct ReductionPlan<T> {
 
 impl<T: Element> ReductionPlan<T> {
     /// `d = alpha * reduce(a)`, with the builder's alpha. `d` is overwritten and never read.
+    ///
+    /// # Errors
+    ///
+    /// [`PlanMismatch`](crate::Error::PlanMismatch) if the operands differ from the planned ones in
+    /// labels, layout or device. Also if the builder had a beta or an addend.
     pub fn run(&self, a: &impl AsView<T>, d: &mut impl AsViewMut<T>) -> Result<()> {
         self.raw.run([Some(a.slot()), None, None], self.raw.alpha_alone()?, d.slot_mut())
     }
 
     /// `d = alpha * reduce(a) + beta * d`.
+    ///
+    /// # Errors
+    ///
+    /// [`PlanMismatch`](crate::Error::PlanMismatch) if the operands differ from the planned ones in
+    /// labels, layout or device, or the builder had an addend.
     pub fn run_scaled(
         &self,
         alpha: impl IntoScalar<T::Scalar>,
@@ -186,6 +217,11 @@ impl<T: Element> ReductionPlan<T> {
 
     /// `d = alpha * reduce(a) + beta * c`. `c` is laid out like the builder's
     /// [addend](Reduction::plus), or like `d` if it had none.
+    ///
+    /// # Errors
+    ///
+    /// [`PlanMismatch`](crate::Error::PlanMismatch) if the operands differ from the planned ones in
+    /// labels, layout or device.
     pub fn run_plus(
         &self,
         alpha: impl IntoScalar<T::Scalar>,

@@ -89,27 +89,48 @@ pub trait AsView<T: Element>: sealed::AsView<T> {
     }
 
     /// Copies it into a new tensor on the same device.
+    ///
+    /// # Errors
+    ///
+    /// If the labels do not fit the axes, or the view is a placeholder.
     fn try_clone(&self) -> Result<Tensor<T>> {
         self.to_device(self.device())
     }
 
     /// Copies it into a new tensor on `device`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`try_clone`](Self::try_clone), or if data would leave a GPU while a graph is being
+    /// captured.
     fn to_device(&self, device: &Device) -> Result<Tensor<T>> {
         transfer::duplicate(self.slot(), device).map(Tensor::new)
     }
 
     /// Copies the elements out in row-major order, after waiting for the work that writes them.
+    ///
+    /// # Errors
+    ///
+    /// For a placeholder, and for data on a GPU while a graph is being captured.
     fn to_vec(&self) -> Result<Vec<T>> {
         transfer::to_vec(self.slot())
     }
 
     /// As [`to_vec`](Self::to_vec), with the shape.
+    ///
+    /// # Errors
+    ///
+    /// As for [`to_vec`](Self::to_vec).
     fn to_ndarray(&self) -> Result<ArrayD<T>> {
         ArrayD::from_shape_vec(self.shape(), self.to_vec()?)
             .map_err(|error| Error::Layout { detail: error.to_string() })
     }
 
     /// Reads out the only element.
+    ///
+    /// # Errors
+    ///
+    /// Unless there is exactly one element, or as for [`to_vec`](Self::to_vec).
     fn to_scalar(&self) -> Result<T> {
         if self.descriptor().len() != 1 {
             let (name, shape) = (self.descriptor().name(), self.shape());
@@ -157,6 +178,10 @@ pub trait AsViewMut<T: Element>: AsView<T> + sealed::AsViewMut<T> {
     }
 
     /// Sets every element to `value`.
+    ///
+    /// # Errors
+    ///
+    /// If it has more than [`MAX_RANK`](crate::MAX_RANK) axes, as a borrowed array may.
     fn fill(&mut self, value: T) -> Result<()> {
         transfer::fill(bytemuck::bytes_of(&value), self.slot_mut())
     }
@@ -177,6 +202,11 @@ pub trait AsViewMut<T: Element>: AsView<T> + sealed::AsViewMut<T> {
     /// Copies `source`, which has the same shape, from whichever device it is on.
     ///
     /// Axes go by position. To match them by label, use [`permute`](crate::permute).
+    ///
+    /// # Errors
+    ///
+    /// If the shapes differ, `source` is a placeholder, or it is on another device while a graph is
+    /// being captured.
     fn copy_from(&mut self, source: &dyn Operand<T>) -> Result<()> {
         transfer::copy(source.positional().raw.slot(), self.slot_mut())
     }

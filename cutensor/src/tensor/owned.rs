@@ -12,7 +12,7 @@ use crate::{Device, Error, IntoModes, Mode, Result, TensorDescriptor};
 
 /// A labelled, row-major tensor that owns its memory on a [`Device`].
 ///
-/// Make one with [`Device::tensor`], [`Device::from_vec`] or [`Device::zeros`]. What it shares with
+/// Make one with [`Device::tensor`], [`Device::zeros`] or their neighbours. What it shares with
 /// views, such as reading it back, is in [`AsView`] and [`AsViewMut`](crate::AsViewMut).
 pub struct Tensor<T> {
     pub(super) raw: RawTensor,
@@ -26,6 +26,10 @@ impl<T: Element> Tensor<T> {
     }
 
     /// Gives the axes other labels.
+    ///
+    /// # Errors
+    ///
+    /// Unless there is one label for each axis.
     pub fn set_modes(&mut self, modes: impl IntoModes) -> Result<()> {
         self.raw.descriptor = TensorDescriptor::row_major(modes, self.shape())?;
         Ok(())
@@ -71,6 +75,10 @@ impl<T: Element> Tensor<T> {
     }
 
     /// Regroups the elements, which stay where they are.
+    ///
+    /// # Errors
+    ///
+    /// If the number of elements differs, or as for [`TensorDescriptor::row_major`].
     pub fn reshape_in_place(
         &mut self,
         modes: impl IntoModes,
@@ -93,12 +101,20 @@ impl<T: Element> Tensor<T> {
     /// assert_eq!(windows.to_vec()?, [1.0, 2.0, 2.0, 3.0, 3.0, 4.0]);
     /// # Ok::<(), cutensor::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the layout reaches outside the tensor.
     pub fn view_as(&self, offset: usize, descriptor: &TensorDescriptor) -> Result<View<'_, T>> {
         let (place, len) = self.raw.tail(offset)?;
         View::over(place, len, descriptor)
     }
 
     /// As [`view_as`](Self::view_as), for a layout that does not overlap itself.
+    ///
+    /// # Errors
+    ///
+    /// If the layout reaches outside the tensor, or may overlap itself.
     pub fn view_mut_as(
         &mut self,
         offset: usize,
@@ -111,6 +127,10 @@ impl<T: Element> Tensor<T> {
 
 impl Device {
     /// Copies an ndarray array or view, of any layout, into a new tensor.
+    ///
+    /// # Errors
+    ///
+    /// As for [`zeros`](Self::zeros).
     pub fn tensor<T: Element, D: Dimension>(
         &self,
         modes: impl IntoModes,
@@ -120,6 +140,11 @@ impl Device {
     }
 
     /// A tensor of zeros.
+    ///
+    /// # Errors
+    ///
+    /// If the labels do not match the axes in number, there are more than
+    /// [`MAX_RANK`](crate::MAX_RANK) axes, or the size in bytes overflows.
     pub fn zeros<T: Element>(
         &self,
         modes: impl IntoModes,
@@ -130,6 +155,10 @@ impl Device {
     }
 
     /// A tensor of the row-major `data`. On the CPU the vector's memory is kept, not copied.
+    ///
+    /// # Errors
+    ///
+    /// If `data` has another length than `shape` calls for, or as for [`zeros`](Self::zeros).
     #[allow(clippy::wrong_self_convention, reason = "the device is where the tensor goes")]
     pub fn from_vec<T: Element>(
         &self,

@@ -78,6 +78,10 @@ pub struct ViewMut<'a, T> {
 
 impl<'a, T: Element> View<'a, T> {
     /// Views host memory through `descriptor`, whose lowest address is the start of `data`.
+    ///
+    /// # Errors
+    ///
+    /// If the layout reaches outside `data`.
     pub fn from_slice(data: &'a [T], descriptor: &TensorDescriptor) -> Result<Self> {
         Self::over(
             Place::on(Device::host(), Address::from_host(data.as_ptr())),
@@ -109,6 +113,11 @@ impl<'a, T: Element> View<'a, T> {
     /// assert_eq!(pooled.to_vec()?, [4.0, 5.0]);
     /// # Ok::<(), cutensor::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// If there is no such `mode`, there is a mode `within` already, or `size` is 0 or above the
+    /// extent.
     #[doc(alias("unfold", "sliding_window_view"))]
     pub fn windows(
         self,
@@ -131,6 +140,10 @@ impl<'a, T: Element> View<'a, T> {
 
 impl<'a, T: Element> ViewMut<'a, T> {
     /// Views host memory through `descriptor`, whose lowest address is the start of `data`.
+    ///
+    /// # Errors
+    ///
+    /// If the layout reaches outside `data`, or may overlap itself.
     pub fn from_slice(data: &'a mut [T], descriptor: &TensorDescriptor) -> Result<Self> {
         let start = Address::from_host(data.as_mut_ptr());
         Self::over(Place::on(Device::host(), start), data.len(), descriptor)
@@ -187,33 +200,58 @@ macro_rules! view_methods {
             }
 
             /// Keeps the indices of `mode` that are in `range`.
+            ///
+            /// # Errors
+            ///
+            /// If there is no such mode, or `range` is not within its extent.
             pub fn slice(self, mode: impl Into<Mode>, range: impl RangeBounds<usize>) -> Result<Self> {
                 let bounds = (range.start_bound().cloned(), range.end_bound().cloned());
                 self.raw.slice(mode.into(), bounds).map(Self::new)
             }
 
             /// Keeps the indices 0, `step`, 2 `step` and so on of `mode`.
+            ///
+            /// # Errors
+            ///
+            /// If there is no such mode, or `step` is 0.
             pub fn step(self, mode: impl Into<Mode>, step: usize) -> Result<Self> {
                 self.raw.step(mode.into(), step).map(Self::new)
             }
 
             /// Runs through `mode` backwards.
+            ///
+            /// # Errors
+            ///
+            /// If there is no such mode.
             pub fn reverse(self, mode: impl Into<Mode>) -> Result<Self> {
                 self.raw.reverse(mode.into()).map(Self::new)
             }
 
             /// Fixes `mode` at `index`, and drops it.
+            ///
+            /// # Errors
+            ///
+            /// If there is no such mode, or `index` is not below its extent.
             pub fn index(self, mode: impl Into<Mode>, index: usize) -> Result<Self> {
                 self.raw.index(mode.into(), index).map(Self::new)
             }
 
             /// Splits into the indices of `mode` below `index`, and the rest.
+            ///
+            /// # Errors
+            ///
+            /// If there is no such mode, or `index` is above its extent.
             pub fn split_at(self, mode: impl Into<Mode>, index: usize) -> Result<(Self, Self)> {
                 let (before, after) = self.raw.split_at(mode.into(), index)?;
                 Ok((Self::new(before), Self::new(after)))
             }
 
-            /// Regroups the elements, in row-major order. Fails where the strides would need a copy.
+            /// Regroups the elements, in row-major order.
+            ///
+            /// # Errors
+            ///
+            /// If the number of elements differs, the strides would need a copy, or as for
+            /// [`TensorDescriptor::row_major`].
             pub fn reshape(self, modes: impl IntoModes, shape: impl AsRef<[usize]>) -> Result<Self> {
                 self.raw.reshape(TensorDescriptor::row_major(modes, shape)?).map(Self::new)
             }
@@ -235,6 +273,10 @@ impl Device {
     /// assert_eq!(plan.flops(), 1024);
     /// # Ok::<(), cutensor::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the layout's size in bytes overflows.
     pub fn placeholder<T: Element>(&self, descriptor: &TensorDescriptor) -> Result<View<'_, T>> {
         View::over(Place::placeholder(self), usize::MAX, descriptor)
     }
