@@ -23,9 +23,9 @@ unsafe impl GlobalAlloc for Counting {
         unsafe { System.alloc(layout) }
     }
 
-    /// Tensors and workspaces are zeroed bytes. The rest is bookkeeping, whose failure aborts.
+    /// Tensors and workspaces are zeroed `f32` and bytes. The rest is bookkeeping, whose failure aborts.
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        let is_buffer = layout.align() == 1 && layout.size() > 64;
+        let is_buffer = layout.align() <= align_of::<f32>() && layout.size() > 64;
         if is_buffer && GRANTED.replace(GRANTED.get().saturating_sub(1)) == 0 {
             return std::ptr::null_mut();
         }

@@ -22,6 +22,7 @@ fn main() -> ExitCode {
         Trial::test("a_plan_outlives_the_cache", a_plan_outlives_the_cache),
         Trial::test("a_failed_allocation_leaves_the_output", a_failed_allocation_leaves_the_output),
         on_linux(Trial::test("a_limit_holds_on_any_pool", a_limit_holds_on_any_pool)),
+        on_linux(Trial::test("gates_and_norms_take_no_copy", gates_and_norms_take_no_copy)),
         on_linux(Trial::test("threads_keep_little", threads_keep_little)),
     ];
     // Everything here is counted for the whole process.
@@ -141,6 +142,21 @@ fn a_limit_holds_on_any_pool() -> Outcome {
     let peak = resident("VmHWM")? - before;
     assert!((32 * MIB..=48 * MIB).contains(&peak), "the peak was {peak} bytes");
     assert_eq!(product.view().index('i', 2047)?.to_vec()?, [256.0; 2048]);
+    Ok(())
+}
+
+fn gates_and_norms_take_no_copy() -> Outcome {
+    let (device, pool) = (Device::cpu(), pool(4)?);
+    // So small that the norm has to scale them.
+    let tiny = 2.0_f32.powi(-100);
+    let mut state = device.from_vec("abc", [2, 1 << 22, 2], vec![tiny; 1 << 24])?;
+    let ones = device.from_vec("ACac", [2; 4], vec![1.0_f32; 16])?;
+    fs::write("/proc/self/clear_refs", "5")?;
+    let before = resident("VmRSS")?;
+    pool.install(|| cutensor::apply(&ones, "ac", &mut state))?;
+    assert_eq!(pool.install(|| cutensor::norm(&state))?, 4.0 * 4096.0 * tiny);
+    let peak = resident("VmHWM")?.saturating_sub(before);
+    assert!(peak <= 16 * MIB, "a state of 64 MiB took {peak} more bytes");
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! One call of each operation that takes memory of its own, for tests that make allocations fail.
 
 use cutensor::prelude::*;
-use cutensor::{Complex32, Error, Result, einsum_into};
+use cutensor::{Complex32, Error, Result, apply, einsum_into};
 
 use crate::Outcome;
 
@@ -48,6 +48,15 @@ pub fn fail_each_allocation(
     check("element-wise", "kj", &[3001, 35], &|d| {
         Elementwise::new(Term::output()).then(Binary::Sub, &wide).write_to(d)
     })?;
+    check("five terms", "kj", &[3001, 35], &|d| {
+        let terms = [Term::output(), Term::constant(2.0), Term::new(&wide), Term::output()];
+        terms
+            .into_iter()
+            .fold(Elementwise::new(&wide), |sum, term| sum.then(Binary::Add, term))
+            .write_to(d)
+    })?;
+    let gate = ones("oi", &[5, 5])?;
+    check("gate in blocks", "jk", &[5, 14_001], &|d| apply(&gate, "j", d))?;
     check("fill", "i", &[9], &|d| d.fill(2.0))?;
     let nothing = device.zeros("ik", [9, 0])?;
     check("empty sum", "i", &[9], &|d| cutensor::reduce(&nothing, Reduce::Sum, d))?;

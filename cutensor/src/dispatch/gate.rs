@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use super::ONE;
 use crate::layout::Modes;
 use crate::lower::DenseGate;
+use crate::memory::ALIGNMENT;
 use crate::operand::{Blocks, RawView, SlotMut};
 use crate::runtime::{Executable, Run};
 use crate::{Device, Result};
@@ -15,7 +16,7 @@ const CPU_BYTES_PER_THREAD: usize = 256 << 10;
 const GPU_BYTES: usize = 16 << 20;
 /// No smaller state is worth cutting up.
 const WHOLE_STATE_BYTES: usize = 256 << 10;
-/// Under a lower workspace limit, a block is allocated instead.
+/// Smaller blocks would be too slow, whatever the workspace limit.
 const LEAST_BYTES: usize = 4 << 10;
 
 /// How large a block of a state of `bytes` should be.
@@ -45,11 +46,14 @@ pub(crate) unsafe fn apply_dense(gate: DenseGate<'_>, SlotMut(state): SlotMut<'_
     let limit = block_bytes(device, layout.len().saturating_mul(size)) / size;
     let blocks = Blocks::new(RawView::of(state, layout.clone()), &uncut, limit);
 
-    // Whatever can fail comes before the first write.
+    // Whatever can fail comes before the first write. So a block has to fit in the workspace, or each
+    // run would allocate its own.
+    let scratch_bytes = (blocks.full_len() * size).next_multiple_of(ALIGNMENT);
+    let device = &device.with_workspace_limit(device.workspace_limit().max(scratch_bytes));
     let addresses = [gate.matrix.place.address, blocks.least_aligned()];
     let alignments = addresses.map(|address| device.alignment_class(address));
     let compile = |block: RawView<'_>| {
-        let executable = gate.compile(block.slot(), alignments)?;
+        let executable = gate.compile(device, block.slot(), alignments)?;
         Ok((block.descriptor.extents, executable))
     };
     let executables = blocks.shapes().map(compile).collect::<Result<SmallVec<[_; 2]>>>()?;

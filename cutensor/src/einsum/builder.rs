@@ -4,13 +4,14 @@ use std::marker::PhantomData;
 
 use num_complex::Complex64;
 
-use super::compile;
+use super::dataflow_of;
 use crate::dispatch::{ONE, ZERO, transfer};
 use crate::network::Dataflow;
 use crate::operand::{RawTensor, RawView, SlotMut};
 use crate::problem::ElementType;
 use crate::{
-    Contractible, Element, Error, IntoScalar, Operand, OperandMut, Precision, Result, Tensor, Unary,
+    Contractible, Element, Error, IntoScalar, Operand, OperandMut, Precision, Result, Tensor,
+    Unary, notation,
 };
 
 /// An [`einsum`](crate::einsum()) with options: `output = alpha * value + beta * output`.
@@ -38,8 +39,8 @@ impl<'a, T: Element> Einsum<'a, T> {
     /// Starts an evaluation of `expression`.
     pub fn new(expression: &'a str, operands: &[&'a dyn Operand<T>]) -> Self {
         let operands = operands.iter().map(|&operand| operand.positional().raw).collect();
-        let (element, precision) = (T::TYPE, Precision::Full);
-        let raw = RawEinsum { expression, operands, element, alpha: ONE, beta: None, precision };
+        let (element, (beta, precision, rescale)) = (T::TYPE, Default::default());
+        let raw = RawEinsum { expression, operands, element, alpha: ONE, beta, precision, rescale };
         Self { raw, element: PhantomData }
     }
 
@@ -77,6 +78,13 @@ impl<'a, T: Element> Einsum<'a, T> {
     /// Intermediates of `f16` and `bf16` operands are `f32`, so those take the precisions of `f32`.
     pub fn precision(mut self, allowed: Precision) -> Self {
         self.raw.precision = allowed;
+        self
+    }
+
+    /// Says whether to keep intermediates within their type's range, as
+    /// [`Network::rescale`](crate::Network::rescale) does. That is the default beyond 12 operands.
+    pub fn rescale(mut self, rescale: bool) -> Self {
+        self.raw.rescale = Some(rescale);
         self
     }
 
@@ -119,6 +127,7 @@ struct RawEinsum<'a> {
     alpha: Complex64,
     beta: Option<Complex64>,
     precision: Precision,
+    rescale: Option<bool>,
 }
 
 impl RawEinsum<'_> {
@@ -143,12 +152,14 @@ impl RawEinsum<'_> {
 
     /// Gives `run` the dataflow, and the operands all in one type.
     fn evaluate<R>(&self, run: impl FnOnce(&Dataflow, &[RawView<'_>]) -> Result<R>) -> Result<R> {
-        let Self { element, precision, .. } = *self;
+        let Self { expression, element, precision, rescale, .. } = *self;
         if !precision.applies_to(element.accumulator()) {
             let detail = format!("precision {precision:?} does not apply to {element}");
             return Err(Error::Unsupported { detail });
         }
-        let dataflow = compile(self.expression, &self.operands, element)?;
+        let shapes: Vec<_> = self.operands.iter().map(|it| it.descriptor.extents()).collect();
+        let describe = || notation::resolve(expression, &shapes);
+        let dataflow = dataflow_of(("text", expression, &shapes), element, rescale, &describe)?;
         if self.operands.iter().all(|operand| operand.element == element) {
             return run(&dataflow, &self.operands);
         }

@@ -42,7 +42,7 @@ fn contract(operands: &[RawView<'_>], modes: &[Mode]) -> Result<RawTensor> {
     };
     let layouts = || operands.iter().map(|operand| &operand.descriptor);
     let shapes: Vec<_> = layouts().map(|layout| (layout.modes(), layout.extents())).collect();
-    let dataflow = dataflow_of(("labels", shapes, modes), first.element, &|| {
+    let dataflow = dataflow_of(("labels", shapes, modes), first.element, None, &|| {
         let output = result_layout(operands, modes)?;
         Ok((layouts().map(TensorDescriptor::packed).collect::<Result<_>>()?, output))
     })?;

@@ -10,10 +10,9 @@ pub use builder::Einsum;
 pub use labelled::contract_all;
 
 use crate::network::{Dataflow, Graph, Order, Slicing};
-use crate::operand::RawView;
 use crate::problem::ElementType;
 use crate::runtime::Cache;
-use crate::{Element, Operand, OperandMut, Result, Tensor, TensorDescriptor, notation};
+use crate::{Element, Operand, OperandMut, Result, Tensor, TensorDescriptor};
 
 /// Evaluates an expression in Einstein notation, with the grammar and meaning of `numpy.einsum`.
 ///
@@ -69,24 +68,21 @@ pub fn einsum_into<T: Element>(
     Einsum::new(expression, operands).write_to(output)
 }
 
-fn compile(text: &str, operands: &[RawView<'_>], element: ElementType) -> Result<Arc<Dataflow>> {
-    let shapes: Vec<_> = operands.iter().map(|operand| operand.descriptor.extents()).collect();
-    dataflow_of(("text", text, &shapes), element, &|| notation::resolve(text, &shapes))
-}
-
 /// The dataflow in a quick order, for the operands and the output that `describe` gives. `key` starts
 /// with a tag of its own, and covers all that those depend on.
 fn dataflow_of(
     key: impl Hash,
     element: ElementType,
+    rescale: Option<bool>,
     describe: &dyn Fn() -> Result<(Vec<TensorDescriptor>, TensorDescriptor)>,
 ) -> Result<Arc<Dataflow>> {
     /// A dataflow holds no kernel, so it serves every device and all strides.
     static DATAFLOWS: LazyLock<Cache<Dataflow>> = LazyLock::new(Cache::new);
 
-    DATAFLOWS.get_or_make((key, element), || {
+    DATAFLOWS.get_or_make((key, element, rescale), || {
         let (inputs, output) = describe()?;
         let graph = Arc::new(Graph::new(inputs, output));
-        Dataflow::new(&graph, &Order::quick(&graph)?, &Slicing::none(&graph), element, &[])
+        let (order, slicing) = (Order::quick(&graph)?, Slicing::none(&graph));
+        Ok(Dataflow::new(&graph, &order, &slicing, element, &[])?.rescaling(rescale))
     })
 }

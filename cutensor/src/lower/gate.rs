@@ -9,7 +9,7 @@ use crate::operand::Slot;
 use crate::options::Options;
 use crate::program::{Memory, Program, Scalar};
 use crate::runtime::Executable;
-use crate::{Mode, Precision, Result, TensorDescriptor};
+use crate::{Device, Mode, Precision, Result, TensorDescriptor};
 
 /// A gate whose axes are its outputs and then its inputs, on the axes `targets` of a state.
 #[derive(Clone, Copy)]
@@ -22,12 +22,16 @@ pub(crate) struct DenseGate<'a> {
 
 impl DenseGate<'_> {
     /// Finds or makes the executable whose operands are the gate and a block that is laid out like
-    /// `block`, on its stream. Only the last instruction writes to the block.
-    pub fn compile(&self, block: Slot<'_>, alignments: [usize; 2]) -> Result<Arc<Executable>> {
+    /// `block`. Only the last instruction writes to the block.
+    pub fn compile(
+        &self,
+        device: &Device,
+        block: Slot<'_>,
+        alignments: [usize; 2],
+    ) -> Result<Arc<Executable>> {
         let Self { matrix, targets, precision, options } = *self;
         let forms = [&matrix, &block]
             .map(|it| (it.descriptor.extents(), it.descriptor.strides(), it.element, it.conjugate));
-        let device = block.place.device;
         device.executable(("gate", forms, targets, precision, alignments), options, || {
             device.compile(self.program(block)?, &alignments, options)
         })

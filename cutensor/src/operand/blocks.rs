@@ -32,6 +32,11 @@ impl<'a> Blocks<'a> {
         Self { whole, extents, order }
     }
 
+    /// The elements of a block that is not short.
+    pub fn full_len(&self) -> usize {
+        self.extents.iter().product()
+    }
+
     /// A block of each shape: the first, and the last if that is short.
     pub fn shapes(&self) -> impl Iterator<Item = RawView<'a>> {
         let last = self.get(self.count() - 1);

@@ -15,6 +15,7 @@ pub fn register(suite: &mut Suite) {
         suite.everywhere(&name, move |device| test(device, seed));
     }
     suite.everywhere("algebra::positional::real_with_complex", real_with_complex);
+    suite.everywhere("algebra::positional::rescaling", rescaling);
     suite.everywhere("algebra::positional::axes_by_number", axes_by_number);
     suite.everywhere("algebra::positional::refusals", refusals);
 }
@@ -48,6 +49,18 @@ fn real_with_complex(device: &Device) -> Outcome {
     assert_eq!(energy.to_scalar()?, 11.0 * Complex64::I);
     let rounded = Einsum::new("ij,jk", &[&h, &h]).precision(Precision::F32).to_tensor()?;
     assert_eq!(rounded.to_vec()?, [5.0, 8.0, 8.0, 13.0]);
+    Ok(())
+}
+
+/// The product of the first two overflows, and the shapes call for it to come first.
+fn rescaling(device: &Device) -> Outcome {
+    let filled = |shape, exponent| device.from_fn("ij", shape, |_| 2.0_f32.powi(exponent));
+    let (a, b, c) = (filled([2, 64], 70)?, filled([64, 2], 70)?, filled([2, 64], -100)?);
+    let product = || Einsum::new("ij,jk,kl", &[&a, &b, &c]);
+    assert_eq!(product().to_tensor()?.element([0, 0])?, f32::INFINITY);
+    let mut sum = filled([2, 64], 47)?;
+    product().rescale(true).alpha(3.0).add_to(&mut sum)?;
+    assert_eq!(sum.to_vec()?, [2.0_f32.powi(49); 128]);
     Ok(())
 }
 
