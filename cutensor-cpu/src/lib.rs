@@ -10,7 +10,7 @@
 //! | `product` | Contractions that reuse both operands, as matrix products |
 //! | `fold` | Reductions, and contractions that reuse little: dot, Hadamard, matrix-vector |
 //! | `gate` | Contractions with an operand of a few elements, such as a quantum gate |
-//! | `tiny` | Contractions too small to be worth blocking |
+//! | `tiny` | Contractions too small for vectors, alone or in long batches |
 //! | `map` | Element-wise operations and permutations |
 //! | `functions` | The unary operators |
 //! | `copy` | The packing, transposing and scattering of blocks, for all of the above |

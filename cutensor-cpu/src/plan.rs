@@ -10,7 +10,7 @@ use crate::map::Map;
 use crate::memory::{ALLOCATION_OVERHEAD, LINE, Pointer};
 use crate::product::{self, Product};
 use crate::routine::{Arguments, Needs, Routine, Target};
-use crate::tiny::Tiny;
+use crate::tiny::{Batched, Tiny};
 use crate::{InstructionSet, threads};
 
 /// The factors by which buffers may shrink to fit a limit. Smaller blocks would be all overhead.
@@ -139,6 +139,9 @@ fn choose(problem: &Problem, target: Target) -> Box<dyn Routine> {
 fn for_contraction(problem: &ContractionProblem, target: Target) -> Box<dyn Routine> {
     if let Some(tiny) = Tiny::new(problem) {
         return Box::new(tiny);
+    }
+    if let Some(batched) = Batched::new(problem) {
+        return Box::new(batched);
     }
     if let Some(gate) = Gate::new(problem, target.set) {
         return Box::new(gate);

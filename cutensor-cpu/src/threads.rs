@@ -7,7 +7,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
-/// The least work that repays waking a thread.
+/// The least work that repays waking a second thread, and each one after that.
+const MIN_SHARED_CYCLES: f64 = 60_000.0;
 const CYCLES_PER_WORKER: f64 = 100_000.0;
 
 /// How often the caller yields before it sleeps until the other workers are done. They are nearly
@@ -39,10 +40,10 @@ pub fn has_threads() -> bool {
 /// The number of threads worth using for about `cycles` of work, up to `most`.
 #[inline]
 pub(crate) fn workers_for(cycles: f64, most: usize) -> usize {
-    if most < 2 || cycles < 2.0 * CYCLES_PER_WORKER || !has_threads() {
+    if most < 2 || cycles < MIN_SHARED_CYCLES || !has_threads() {
         return 1;
     }
-    ((cycles / CYCLES_PER_WORKER) as usize).min(most).min(rayon::current_num_threads())
+    ((cycles / CYCLES_PER_WORKER) as usize).clamp(2, most).min(rayon::current_num_threads())
 }
 
 /// Hands out ranges of tasks: long ones first, for locality, and short ones last, for balance.

@@ -5,7 +5,7 @@ use num_complex::Complex64;
 use super::Cell;
 use crate::memory::Pointer;
 use crate::simd::Vector;
-use crate::simd::operators::scaled;
+use crate::simd::operators::{scaled, sign};
 
 /// The most vectors of D in a cell.
 pub(super) const MAX_OUTPUTS: usize = 4;
@@ -33,14 +33,14 @@ pub(super) fn select<V: Vector>(terms: usize, is_complex: bool) -> Option<Kernel
 /// The factors of each output and term. A complex one has a second vector, whose products change
 /// places: `(a + bi)(c + di) = (ac, bc) + swapped (ad, -bd)`.
 unsafe fn spread<V: Vector>(cell: &Cell, b: Pointer, parts: usize, factors: &mut [V]) {
-    let [a_sign, b_sign] = cell.conjugate.map(|conjugate| if conjugate { -1.0 } else { 1.0 });
+    let [a_sign, b_sign] = cell.conjugate.map(sign);
     let signs = [[1.0, a_sign], [b_sign, -a_sign * b_sign]];
     let starts =
-        cell.outputs.iter().flat_map(|output| cell.terms.iter().map(|term| output[0] + term.b));
-    for (factors, start) in factors.chunks_mut(parts).zip(starts) {
+        cell.outputs.iter().flat_map(|output| cell.terms.iter().map(|term| (output[0], term)));
+    for (factors, (start, term)) in factors.chunks_mut(parts).zip(starts) {
         for (part, factor) in factors.iter_mut().enumerate() {
             for lane in 0..V::LANES {
-                let from = b + start + cell.lanes[lane / parts] + part * V::LANE_BYTES;
+                let from = b + start + term.b[lane / parts] + part * V::LANE_BYTES;
                 let (to, sign) =
                     (Pointer::to(factor) + lane * V::LANE_BYTES, signs[part][lane % parts]);
                 // SAFETY: the caller guarantees B, and the lane is one of the vector's.
@@ -112,8 +112,8 @@ impl<V: Vector, const TERMS: usize> Pass<'_, V, TERMS> {
         // SAFETY: as in `apply`.
         unsafe {
             for &[in_a, in_d] in cells {
-                let mut vectors = [terms[0].1; TERMS];
-                for term in 0..TERMS {
+                let mut vectors = [V::load(sources[0] + in_a); TERMS];
+                for term in 1..TERMS {
                     vectors[term] = V::load(sources[term] + in_a).shuffle(terms[term].1);
                 }
                 for output in 0..OUTPUTS {

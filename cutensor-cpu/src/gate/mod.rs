@@ -27,18 +27,18 @@ const BLOCK_CELLS: usize = 512;
 /// The vectors of A that hold the terms of some vectors of D. The whole problem repeats it.
 #[derive(Debug)]
 struct Cell {
+    /// The first needs no shuffle.
     terms: Vec<Term>,
     /// The offsets of the vectors of D, in B and D.
     outputs: Vec<[isize; 2]>,
-    /// The offset in B of each element of a vector of D.
-    lanes: Vec<isize>,
     conjugate: [bool; 2],
 }
 
 #[derive(Debug)]
 struct Term {
     a: isize,
-    b: isize,
+    /// The offset in B of the factor of each element of a vector.
+    b: Vec<isize>,
     /// Where in the vector at `a` each lane finds its factor.
     sources: LaneSources,
 }
@@ -84,17 +84,10 @@ impl Gate {
         }
         let inner: Vec<_> = inner.into_iter().filter(|axis| axis.strides[D] == 0).collect();
 
-        let (lanes, mut terms) = (offsets(&lanes, [A, B]), Vec::with_capacity(k));
-        for [a, b] in offsets(&outer, [A, B]) {
-            terms.extend(offsets(&inner, [A, B]).into_iter().map(|[within, further]| {
-                let source = |byte: usize| (within + lanes[byte / size][0]) as usize + byte % size;
-                Term { a, b: b + further, sources: LaneSources::new(bytes, source) }
-            }));
-        }
+        let terms = terms(&offsets(&lanes, [A, B]), [&inner, &outer], size)?;
         let cell = Cell {
             terms,
             outputs: offsets(&columns, [B, D]),
-            lanes: lanes.iter().map(|&[_, b]| b).collect(),
             conjugate: [problem.conjugate[A], problem.conjugate[B]],
         };
 
@@ -105,6 +98,27 @@ impl Gate {
         let cycles = m.max(n) as f64 * ((m.min(n) + k) * size) as f64 / MOVED_BYTES_PER_CYCLE;
         Some(Self { set, is_swapped, cell, grid, shapes, kernel, cycles })
     }
+}
+
+/// The terms of a vector of D whose elements are at `lanes` in A and B. The `inner` axes of K lie within
+/// a vector of A. Each element starts with the term that is in its own place, if it has one.
+fn terms(lanes: &[[isize; 2]], [inner, outer]: [&[Axis]; 2], size: usize) -> Option<Vec<Term>> {
+    let inner = offsets(inner, [A, B]);
+    let own = |lane: usize| {
+        inner.iter().position(|term| term[A] + lanes[lane][A] == (lane * size) as isize)
+    };
+    let firsts: Vec<_> = (0..lanes.len()).map(own).collect::<Option<_>>()?;
+    let mut terms = Vec::new();
+    for [a, b] in offsets(outer, [A, B]) {
+        for step in 0..inner.len() {
+            let at =
+                |lane: usize, slot: usize| lanes[lane][slot] + inner[firsts[lane] ^ step][slot];
+            let source = |byte: usize| at(byte / size, A) as usize + byte % size;
+            let b = (0..lanes.len()).map(|lane| b + at(lane, B)).collect();
+            terms.push(Term { a, b, sources: LaneSources::new(lanes.len() * size, source) });
+        }
+    }
+    Some(terms)
 }
 
 /// The axes that fill exactly one vector of `slot`, without gaps, and the others. One may be cut in two.
@@ -143,7 +157,9 @@ impl Routine for Gate {
     }
 
     fn heap_bytes(&self) -> usize {
-        let cell = held(&self.cell.terms) + held(&self.cell.outputs) + held(&self.cell.lanes);
+        let cell = held(&self.cell.terms)
+            + held(&self.cell.outputs)
+            + self.cell.terms.iter().map(|term| held(&term.b)).sum::<usize>();
         let shapes = held(&self.shapes) + self.shapes.iter().map(held).sum::<usize>();
         cell + shapes + self.grid.heap_bytes()
     }

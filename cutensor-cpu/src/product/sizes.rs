@@ -12,6 +12,8 @@ use crate::simd::with_vector;
 
 /// KC, the most terms in a block. A micro-panel of B then fills at most half of any first-level cache.
 pub(super) const KC: usize = 256;
+/// The same for `f32`, whose micro-panels are the narrowest.
+const SINGLE_KC: usize = 384;
 /// The same where memory sets the pace. A is then read as this many streams.
 const SHALLOW_KC: usize = 8;
 /// The length of each stream. The block of D that it adds to stays in the first-level cache.
@@ -27,11 +29,12 @@ const STREAMED_BYTES: usize = 96 << 10;
 const STAGED_BYTES: usize = 256 << 10;
 /// What it takes to start and to finish a tile.
 pub(super) const TILE_CYCLES: usize = 24;
+/// A load from the second-level cache, in loads from the first.
+const L2_LOAD_WEIGHT: usize = 3;
 /// The most rows or columns in a block, which keeps their tables small.
 const MAX_SIDE: usize = 2048;
 /// A number of columns that tiles of any width cover exactly.
 const ALL_WIDTHS: usize = 24;
-
 /// An axis of at least so many tiles is cut into whole ones.
 const MANY_TILES: usize = 16;
 
@@ -100,7 +103,8 @@ impl Strategy {
         let problem = &self.problem;
         let size = problem.input.accumulator().size();
         let [m, n, k] = [&problem.m, &problem.n, &problem.k].map(|axes| volume(axes));
-        let usual = if self.is_shallow() { SHALLOW_KC } else { KC / shrink.isqrt() };
+        let kc = if size == size_of::<f32>() { SINGLE_KC } else { KC };
+        let usual = if self.is_shallow() { SHALLOW_KC } else { kc / shrink.isqrt() };
         let depth = if k <= usual + usual / 4 { k } else { usual };
         let side = |bytes: usize, other: usize| (bytes / shrink / size / other).clamp(1, MAX_SIDE);
 
@@ -135,10 +139,12 @@ impl Strategy {
 
     /// The height and width of the tiles that cover `vectors` by `columns` real columns soonest.
     pub(super) fn tile(&self, vectors: usize, columns: usize, depth: usize) -> (usize, usize) {
+        // A deep, packed A comes from the second-level cache, and B from the first.
+        let a_weight = if self.packs_a && depth > KC / 4 { L2_LOAD_WEIGHT } else { 1 };
         let cycles = |&(height, width): &(usize, usize)| {
             // In sixteenths of a cycle. Of two that are as fast, the one with fewer loads wins.
             let step = |h: usize, w: usize| {
-                depth * (8 * half_cycles_per_term(h as f64, w as f64) as usize + h + w)
+                depth * (8 * half_cycles_per_term(h as f64, w as f64) as usize + a_weight * h + w)
                     + 16 * TILE_CYCLES
             };
             let strips = cover(vectors, heights(height));

@@ -2,13 +2,20 @@
 
 use super::kernels::{Block, Row};
 use crate::memory::Pointer;
-use crate::simd::operators::scaled;
+use crate::simd::operators::{scaled, sign};
 use crate::simd::{Vector, unroll};
 
-/// Repeats `$body` for each `$row` and `$column` of a tile, unrolled so that sums stay in registers.
+/// Repeats `$body` for each `$row` and `$column` of a tile. Sums stay in registers only if both loops
+/// are unrolled. The compiler does that for the short one, and is far quicker for being left to it.
 macro_rules! for_each_sum {
     (|$column:ident, $row:ident| $body:expr) => {
-        unroll!($column < NR in [0 1 2 3 4 5 6 7] => unroll!($row < MR in [0 1 2 3] => $body))
+        unroll!($column < NR in [0 1 2 3 4 5 6 7] => {
+            let mut $row = 0;
+            while $row < MR {
+                $body;
+                $row += 1;
+            }
+        })
     };
 }
 
@@ -37,7 +44,7 @@ impl<const MR: usize, const NR: usize> Tile<'_, MR, NR> {
     pub unsafe fn store<V: Vector>(&self, mut sums: [[V; MR]; NR], block: &Block<'_>) {
         // SAFETY: the caller guarantees the instruction set and for the tile.
         unsafe {
-            let conjugate = block.conjugate.filter(|_| NR > 1);
+            let conjugate = if NR > 1 { block.conjugate } else { None };
             if let Some(conjugate) = conjugate {
                 join_parts(&mut sums, conjugate);
             }
@@ -46,8 +53,8 @@ impl<const MR: usize, const NR: usize> Tile<'_, MR, NR> {
             let is_whole = V::HAS_FREE_MASKS || self.rows.iter().all(is_whole);
             match (is_whole && block.has_real_scalars, conjugate) {
                 (true, None) => self.store_whole::<V, 1>(sums, block),
-                (true, Some(_)) => self.store_whole::<V, 2>(sums, block),
-                (false, _) => {
+                (true, Some(_)) if const { NR > 1 } => self.store_whole::<V, 2>(sums, block),
+                _ => {
                     // Only this copy has its address taken, so `sums` need not live in memory.
                     let mut spilled = [[V::splat(0.0); MR]; NR];
                     for_each_sum!(|j, i| spilled[j][i] = sums[j][i]);
@@ -100,7 +107,7 @@ unsafe fn join_parts<V: Vector, const MR: usize, const NR: usize>(
     sums: &mut [[V; MR]; NR],
     conjugate: [bool; 2],
 ) {
-    let [a, b] = conjugate.map(|conjugate| if conjugate { -1.0 } else { 1.0 });
+    let (a, b) = (sign(conjugate[0]), sign(conjugate[1]));
     // SAFETY: the caller guarantees the instruction set.
     unsafe {
         let (straight, crossed) = (V::pairs(1.0, a), V::pairs(-a * b, b));

@@ -56,3 +56,9 @@ pub(crate) unsafe fn scaled<V: Vector>(value: V, by: Complex64, is_real: bool) -
         }
     }
 }
+
+/// The factor of an imaginary part.
+#[inline(always)]
+pub(crate) fn sign(conjugate: bool) -> f64 {
+    if conjugate { -1.0 } else { 1.0 }
+}

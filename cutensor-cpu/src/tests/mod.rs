@@ -54,7 +54,7 @@ fn case_count(usual: u64) -> u64 {
 }
 
 /// Checks random cases, and that the names of their plans have each of `features`.
-fn check(random: fn(&mut Rng) -> Case, features: &[&str]) {
+fn check(random: fn(&mut Rng) -> Case, features: &[&str]) -> BTreeSet<String> {
     let (cases, sets) = (case_count(CASES), InstructionSet::tested());
     let mut names = BTreeSet::new();
     for seed in 0..cases {
@@ -83,6 +83,7 @@ fn check(random: fn(&mut Rng) -> Case, features: &[&str]) {
             assert!(is_seen || cases < CASES, "no plan for {set} had {feature:?}: {own:?}");
         }
     }
+    names
 }
 
 #[test]
@@ -90,6 +91,11 @@ fn contractions() {
     let features =
         ["along", "across", "product", "packed a", "packed b", "staged", "staged, split"];
     check(random::contraction, &features);
+}
+
+#[test]
+fn batches_of_tiny_products() {
+    assert!(check(random::batch, &[]).contains("tiny, batched"));
 }
 
 #[test]

@@ -82,6 +82,28 @@ pub fn contraction(rng: &mut Rng) -> Case {
     contraction_over(rng, groups, [input, output])
 }
 
+/// Tiny matrices, one after another, in a batch of two axes.
+pub fn batch(rng: &mut Rng) -> Case {
+    let sides = [
+        (&[A, C, D][..], rng.usize(1..4)),
+        (&[B, C, D], rng.usize(1..4)),
+        (&[A, B], rng.usize(2..5)),
+    ];
+    let [m, n, k] = random_axes(rng, sides.map(|(slots, volume)| Group { slots, volume }));
+    let mut batch =
+        [rng.usize(60..200), rng.usize(2..20)].map(|extent| Axis { extent, strides: [0; 4] });
+    for slot in [A, B, C, D] {
+        let reaches = m
+            .iter()
+            .chain(&n)
+            .chain(&k)
+            .map(|axis| axis.strides[slot].unsigned_abs() * (axis.extent - 1));
+        make_dense(&mut batch, slot, 1 + reaches.sum::<usize>());
+    }
+    let element = pick(rng, &ELEMENTS);
+    contraction_over(rng, [m, n, k, batch.into()], [element; 2])
+}
+
 /// A gate on one or two of a dozen qubits, which lean to the fastest. Its output may be in another order.
 pub fn gate(rng: &mut Rng) -> Case {
     let qubit = Axis { extent: 2, strides: [0; 4] };

@@ -1,9 +1,13 @@
 //! Contractions so small that plain loops finish before anything else has begun.
 
+mod batched;
+
 use std::ops::{Add, Mul};
 
 use cutensor_core::{A, B, C, ContractionProblem, D, ElementType, Unary};
 use num_complex::{Complex32, Complex64};
+
+pub(crate) use batched::Batched;
 
 use crate::layout::{all_axes, offsets};
 use crate::memory::{Pointer, held};
