@@ -5,46 +5,31 @@ import json
 import math
 import re
 import time
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from contestants import CONTESTANTS, Array, Call, Problem, in_rust, split_labels
+from contestants import CONTESTANTS, PLAIN_PRODUCT, Call, Problem, in_rust, peak, with_numpy
 from report import HEADER, Result, draw, print_summary, row
+from suites import CASES, Case, all_suites
 
-CASES = Path(__file__).parents[2] / "tests" / "cases"
-SUITES = {
-    "tccg-small": ["f32", "f64"],
-    "applied": ["f32", "f64", "c128"],
-    "permute-small": ["f32"],
-}
-DTYPES = {"f32": "float32", "f64": "float64", "c128": "complex128"}
 # A turn lasts until it has taken the first time and made two calls, or has taken the second.
 TURN_SECONDS = (0.02, 0.08)
 
 
-def make_problem(case: dict[str, Any], dtype: str) -> Problem:
-    rng = np.random.default_rng(0)
-
-    def random(labels: str) -> Array:
-        array = np.empty([case["extents"][label] for label in labels], dtype)
-        parts = array.reshape(-1).view(array.real.dtype)
-        rng.random(dtype=parts.dtype, out=parts)
-        parts -= 0.5
-        return array
-
-    *inputs, output = map(random, split_labels(case["expr"]))
-    return Problem(case["expr"], case["extents"], inputs, output)
-
-
-def check(problem: Problem, calls: dict[str, Call]) -> None:
-    """Compares every contestant with NumPy. This also warms each up."""
-    expected = calls["numpy"]().copy()
-    tolerance = math.sqrt(np.finfo(expected.dtype).eps) * np.linalg.norm(expected)
-    for name in calls.keys() - {"numpy", "yardstick"}:
+def check(problem: Problem, calls: dict[str, Call]) -> dict[str, float]:
+    """Compares every contestant with NumPy, which warms each up. Returns the time of each call."""
+    expected, times = None, {}
+    for name in sorted(calls, key=lambda name: name != "numpy"):
         problem.output.fill(np.nan)
-        if not np.linalg.norm(np.asarray(calls[name]()) - expected) <= tolerance:
+        start = time.perf_counter()
+        result = np.asarray(calls[name]())
+        times[name] = time.perf_counter() - start
+        expected = result.copy() if expected is None else expected
+        tolerance = math.sqrt(np.finfo(expected.dtype).eps) * np.linalg.norm(expected)
+        if name != "yardstick" and not np.linalg.norm(result - expected) <= tolerance:
             raise RuntimeError(f"{name} and numpy disagree on {problem.expr}")
+    return times
 
 
 def wait_until_idle() -> None:
@@ -69,18 +54,18 @@ def take_turn(call: Call) -> float:
 
 
 def measure(problem: Problem, rounds: int) -> dict[str, float]:
-    calls = {name: prepare(problem) for name, prepare in CONTESTANTS.items()}
-    check(problem, calls)
-    turns = [{name: take_turn(call) for name, call in calls.items()} for _ in range(rounds)]
+    calls = {name: call for name, prepare in CONTESTANTS.items() if (call := prepare(problem))}
+    turns = [check(problem, calls)]
+    turns += [{name: take_turn(call) for name, call in calls.items()} for _ in range(rounds)]
     return {name: problem.work / min(turn[name] for turn in turns) / 1e9 for name in calls}
 
 
 def print_overhead() -> None:
     """Times a 2x2x2 product in a loop in Rust, as Python's own overhead would swamp it."""
-    problem = make_problem({"expr": "ab,bc->ac", "extents": dict.fromkeys("abc", 2)}, "float64")
+    problem = Case("tiny", PLAIN_PRODUCT, dict.fromkeys("abc", 2)).problem("f64")
     count = 10_000
     calls = {name: in_rust(name, problem, count=count) for name in ("cutensor", "cutensor plan")}
-    check(problem, {"numpy": CONTESTANTS["numpy"](problem), **calls})
+    check(problem, {"numpy": with_numpy(problem), **calls})
     print()
     for name, call in calls.items():
         print(f"2x2x2 f64, {name}: {take_turn(call) / count * 1e9:.0f} ns")
@@ -92,21 +77,27 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=2, help="turns for each contestant")
     parser.add_argument("--cases", type=Path, default=CASES, help="the folder of the case files")
     parser.add_argument("--chart", type=Path, help="where to draw the ratios, as SVG")
+    parser.add_argument("--log", type=Path, help="keeps the results, so that a run can be resumed")
     arguments = parser.parse_args()
 
+    log = arguments.log
+    lines = log.read_text().splitlines() if log and log.exists() else []
+    results = [Result(**json.loads(line)) for line in lines]
+    done = {f"{result.suite} {result.case}" for result in results}
     print(HEADER)
-    results = []
-    for stem, types in SUITES.items():
-        lines = (arguments.cases / f"{stem}.jsonl").read_text().splitlines()
-        cases = [case for case in map(json.loads, lines) if not case["name"].startswith("tiny/")]
+    for stem, (types, cases) in all_suites(arguments.cases).items():
         for element, case in ((element, case) for element in types for case in cases):
-            name = f"{stem} {element} {case['name']}"
-            if re.search(arguments.filter, name):
-                speeds = measure(make_problem(case, DTYPES[element]), arguments.rounds)
-                results.append(Result(f"{stem} {element}", case["name"], speeds))
+            name = f"{stem} {element} {case.name}"
+            if re.search(arguments.filter, name) and name not in done:
+                speeds = measure(case.problem(element), arguments.rounds)
+                results.append(Result(f"{stem} {element}", case.name, speeds))
                 print(row(name, results[-1:]), flush=True)
+                if log:
+                    with log.open("a") as file:
+                        print(json.dumps(asdict(results[-1])), file=file)
     print_summary(results)
     print_overhead()
+    print(f"Peak of multiply-adds in f64: {peak():.1f} GFLOP/s")
     if arguments.chart:
         draw(results, arguments.chart)
 

@@ -21,6 +21,9 @@ Call = Callable[[], Any]
 _library = ctypes.CDLL(os.environ["PEERS_LIBRARY"])
 _library.prepare.restype = ctypes.c_void_p
 _library.run.restype = ctypes.c_bool
+_library.peak.restype = ctypes.c_double
+
+PLAIN_PRODUCT = "ab,bc->ac"
 
 
 @dataclass
@@ -31,16 +34,29 @@ class Problem:
     extents: dict[str, int]
     inputs: list[Array]
     output: Array
+    unary: str | None = None
+    is_streamed: bool = False
 
     @property
     def labels(self) -> list[str]:
         return split_labels(self.expr)
 
     @property
+    def summed(self) -> tuple[int, ...]:
+        """The axes of a lone input that the output lacks."""
+        source, *_, target = self.labels
+        is_lone = len(self.inputs) == 1
+        return tuple(i for i, label in enumerate(source) if is_lone and label not in target)
+
+    @property
+    def counts_bytes(self) -> bool:
+        return self.is_streamed or len(self.inputs) == 1
+
+    @property
     def work(self) -> int:
-        """The flops of a contraction, or the bytes that a permutation moves."""
-        if len(self.inputs) == 1:
-            return 2 * self.output.nbytes
+        """The flops of a contraction, or else the bytes that are read and written."""
+        if self.counts_bytes:
+            return sum(array.nbytes for array in (*self.inputs, self.output))
         return math.prod(self.extents.values()) * (8 if np.iscomplexobj(self.output) else 2)
 
 
@@ -55,6 +71,7 @@ def in_rust(contestant: str, problem: Problem, *, count: int = 1, **settings: ob
         for labels, array in zip(problem.labels, [*problem.inputs, problem.output], strict=True)
     ]
     request = {"contestant": contestant, "dtype": problem.output.dtype.name, "arrays": arrays}
+    settings["unary"] = problem.unary
     job = ctypes.c_void_p(_library.prepare(json.dumps(request | settings).encode()))
     if not job:
         raise RuntimeError(f"{contestant} cannot plan {problem.expr}")
@@ -68,24 +85,52 @@ def in_rust(contestant: str, problem: Problem, *, count: int = 1, **settings: ob
     return call
 
 
+def peak() -> float:
+    """The multiply-adds of all threads in f64, in GFLOP/s."""
+    return float(max(_library.peak() for _ in range(50)) / 1e9)
+
+
 def with_numpy(problem: Problem) -> Call:
+    first, out = problem.inputs[0], problem.output
+    if problem.unary == "Sigmoid":
+        return lambda: np.reciprocal(np.exp(-first) + 1, out=out)
+    if problem.unary:
+        return partial(getattr(np, problem.unary.lower()), first, out=out)
+    if problem.expr == PLAIN_PRODUCT:
+        return lambda: np.matmul(first, problem.inputs[1], out=out)
     return lambda: np.asarray(np.einsum(problem.expr, *problem.inputs, optimize=True), order="C")
 
 
-def with_pytblis(problem: Problem) -> Call:
+def with_pytblis(problem: Problem) -> Call | None:
+    if problem.unary or problem.summed:
+        return None
     function = pytblis.contract if len(problem.inputs) == 2 else pytblis.transpose_add
     return lambda: function(problem.expr, *problem.inputs, beta=0.0, out=problem.output)
 
 
 def with_torch(problem: Problem) -> Call:
-    tensors = [torch.from_numpy(array) for array in problem.inputs]
+    *tensors, out = (torch.from_numpy(array) for array in (*problem.inputs, problem.output))
+    if problem.unary:
+        return partial(getattr(torch, problem.unary.lower()), *tensors, out=out)
+    if problem.summed:
+        return partial(torch.sum, *tensors, problem.summed, out=out)
+    if problem.expr == PLAIN_PRODUCT:
+        return partial(torch.matmul, *tensors, out=out)
     return lambda: torch.einsum(problem.expr, *tensors).contiguous()
 
 
-def yardstick(problem: Problem) -> Call:
+def with_tcontract(problem: Problem) -> Call | None:
+    return None if problem.unary or problem.summed else in_rust("tcontract", problem)
+
+
+def yardstick(problem: Problem) -> Call | None:
     """NumPy's matrix product of the same size, or torch's threaded copy of the same bytes."""
-    if len(problem.inputs) == 1:
-        source, target = (torch.from_numpy(x).view(-1) for x in (*problem.inputs, problem.output))
+    if problem.summed:
+        return None
+    if problem.counts_bytes:
+        source, target = (
+            torch.from_numpy(x).view(-1) for x in (problem.inputs[-1], problem.output)
+        )
         return lambda: target.copy_(source)
     a, b, d = (set(labels) for labels in problem.labels)
     batch, m, n, k = (
@@ -96,11 +141,12 @@ def yardstick(problem: Problem) -> Call:
     return lambda: np.matmul(left, right, out=problem.output.reshape(batch, m, n))
 
 
-CONTESTANTS: dict[str, Callable[[Problem], Call]] = {
+# Each gives None for what it cannot compute.
+CONTESTANTS: dict[str, Callable[[Problem], Call | None]] = {
     "cutensor": partial(in_rust, "cutensor"),
     "numpy": with_numpy,
     "pytblis": with_pytblis,
     "torch": with_torch,
-    "tcontract": partial(in_rust, "tcontract"),
+    "tcontract": with_tcontract,
     "yardstick": yardstick,
 }

@@ -22,14 +22,19 @@ class Result:
     @property
     def ratio(self) -> float:
         """Our speed over that of the fastest peer."""
-        return self.speeds["cutensor"] / max(self.speeds[peer] for peer in PEERS)
+        return self.speeds["cutensor"] / max(self.speeds.get(peer, 0) for peer in PEERS)
 
 
 def row(name: str, results: list[Result]) -> str:
     """Geometric means."""
-    speeds = (geometric_mean(result.speeds[column] for result in results) for column in COLUMNS)
+    speeds = (
+        f"{geometric_mean(result.speeds[column] for result in results):10.1f}"
+        if all(column in result.speeds for result in results)
+        else " " * 10
+        for column in COLUMNS
+    )
     ratio = geometric_mean(result.ratio for result in results)
-    return f"{name:52}{''.join(f'{speed:10.1f}' for speed in speeds)}{ratio:8.2f}"
+    return f"{name:52}{''.join(speeds)}{ratio:8.2f}"
 
 
 def grouped(results: list[Result], key: Callable[[Result], str]) -> dict[str, list[Result]]:

@@ -1,11 +1,12 @@
 //! The contestants that are written in Rust, as C functions that work on NumPy's own arrays.
 
 mod convolution;
+mod peak;
 
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::LazyLock;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use cpueinsum::strided_view::{StridedView, StridedViewMut};
 use cpueinsum::{EinsumPlan, EinsumSpec, Exec, Layout, Pool, Scalar, Scratch, tcontract};
 use cutensor::prelude::*;
@@ -20,6 +21,8 @@ struct Request {
     dtype: String,
     /// The inputs, and then the output.
     arrays: Vec<Array>,
+    /// The name of a variant of `Unary`.
+    unary: Option<String>,
     convolution: Option<convolution::Settings>,
 }
 
@@ -59,6 +62,7 @@ pub unsafe extern "C" fn prepare(request: *const c_char) -> *mut c_void {
         match request.dtype.as_str() {
             "float32" => job::<f32>(&request),
             "float64" => job::<f64>(&request),
+            "complex64" => job::<cutensor::Complex32>(&request),
             "complex128" => job::<cutensor::Complex64>(&request),
             other => bail!("unknown type {other}"),
         }
@@ -99,24 +103,40 @@ unsafe fn job<T: Element + Scalar>(request: &Request) -> Result<Job> {
         return convolution::job(settings, &inputs, output);
     }
     match request.contestant.as_str() {
-        "cutensor" => with_cutensor(&inputs, output),
+        "cutensor" => {
+            with_cutensor(&inputs, request.unary.as_deref().map(unary).transpose()?, output)
+        }
         "cutensor plan" => with_plan(&inputs, output),
         "tcontract" => with_tcontract(&request.arrays, &inputs, output),
         other => bail!("unknown contestant {other}"),
     }
 }
 
+fn unary(name: &str) -> Result<Unary> {
+    use Unary::*;
+    let known = [
+        Exp, Log, Sigmoid, Swish, Softplus, Softsign, Mish, Sin, Cos, Tan, Sinh, Cosh, Tanh, Asin,
+        Acos, Atan, Asinh, Acosh, Atanh,
+    ];
+    let found = known.into_iter().find(|unary| format!("{unary:?}") == name);
+    found.with_context(|| format!("unknown function {name}"))
+}
+
 /// Uses the plain functions, which look their plan up on every call.
 fn with_cutensor<T: Element>(
     inputs: &[(&'static [T], TensorDescriptor)],
+    unary: Option<Unary>,
     (output, descriptor): (&'static mut [T], TensorDescriptor),
 ) -> Result<Job> {
+    let is_sum = inputs[0].1.extents().len() > descriptor.extents().len();
     let inputs = inputs.iter().map(|(data, descriptor)| View::from_slice(data, descriptor));
     let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
     let mut output = ViewMut::from_slice(output, &descriptor)?;
-    Ok(Box::new(move || match &inputs[..] {
-        [a] => Ok(cutensor::permute(a, &mut output)?),
-        [a, b] => Ok(cutensor::contract(a, b, &mut output)?),
+    Ok(Box::new(move || match (&inputs[..], unary) {
+        ([a], Some(unary)) => Ok(Permutation::new(a).unary(unary).write_to(&mut output)?),
+        ([a], None) if is_sum => Ok(Reduction::new(a, Reduce::Sum).write_to(&mut output)?),
+        ([a], None) => Ok(cutensor::permute(a, &mut output)?),
+        ([a, b], _) => Ok(cutensor::contract(a, b, &mut output)?),
         _ => bail!("a case has one input or two"),
     }))
 }
