@@ -4,6 +4,8 @@ use std::fmt::Write;
 use std::path::PathBuf;
 use std::{env, fs};
 
+const NEEDING_LINALG: [&str; 2] = ["decompositions", "dmrg"];
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=.");
     let docs = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
@@ -15,6 +17,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut modules = String::new();
     for page in pages.iter().filter(|page| page.extension().is_some_and(|ending| ending == "md")) {
         let name = page.file_stem().unwrap_or_default().to_string_lossy().replace('-', "_");
+        if NEEDING_LINALG.contains(&name.as_str()) {
+            writeln!(modules, r#"#[cfg(feature = "linalg")]"#)?;
+        }
         writeln!(modules, "#[doc = include_str!({page:?})] mod {} {{}}", name.to_lowercase())?;
     }
     Ok(fs::write(PathBuf::from(env::var("OUT_DIR")?).join("pages.rs"), modules)?)

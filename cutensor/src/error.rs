@@ -136,6 +136,8 @@ pub enum Status {
     Cutensor(u32),
     /// A `cudnnStatus_t`.
     Cudnn(u32),
+    /// A `cusolverStatus_t`.
+    Cusolver(u32),
 }
 
 impl Error {

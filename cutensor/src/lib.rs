@@ -31,6 +31,9 @@
 //! NumPy's notation. A [`Network`] is for hundreds or thousands of them: it searches for an order,
 //! slices to fit a memory limit, and gives gradients.
 //!
+//! The feature `linalg` adds the decompositions: `qr`, `svd` with truncation, `eigh`, `solve`,
+//! `least_squares`, `exp_hermitian` and `GateSplit`.
+//!
 //! The same program builds and runs with or without CUDA. On a GPU the work goes to an [`Engine`]:
 //! NVIDIA's cuTENSOR if it is installed, or this crate's own kernels.
 
@@ -49,6 +52,8 @@ mod error;
 #[cfg(feature = "cuda")]
 pub mod interop;
 mod layout;
+#[cfg(feature = "linalg")]
+mod linalg;
 mod lower;
 mod memory;
 mod network;
@@ -74,6 +79,12 @@ pub use cutensor_core::{Binary, Precision, Reduce, Unary};
 pub use einsum::{Einsum, contract_all, einsum, einsum_into};
 pub use error::{Error, Result, Status};
 pub use layout::{IntoModes, MAX_RANK, Mode, TensorDescriptor};
+#[cfg(feature = "linalg")]
+pub use linalg::{
+    Absorb, Decomposable, Eigensystem, Eigh, Exponent, GateSplit, Qr, QrFactors, Route, Solution,
+    Solve, Spectrum, Svd, SvdFactors, SvdMethod, eigh, exp_hermitian, least_squares, qr,
+    singular_values, solve, svd,
+};
 pub use network::{Network, NetworkPlan, NetworkRun, Objective, Progress, Scaled, Step};
 pub use ops::{
     Contraction, Convolution, ConvolutionPlan, Elementwise, ElementwisePlan, Permutation,

@@ -14,6 +14,8 @@ pub enum Engine {
     Cutensor,
     /// NVIDIA's cuDNN, loaded at run time under the `cudnn` feature. It does convolutions alone.
     Cudnn,
+    /// NVIDIA's cuSOLVER, loaded at run time under the `linalg` feature. It does decompositions alone.
+    Cusolver,
 }
 
 impl fmt::Display for Engine {
@@ -23,6 +25,7 @@ impl fmt::Display for Engine {
             Self::Cutlass => "CUTLASS",
             Self::Cutensor => "cuTENSOR",
             Self::Cudnn => "cuDNN",
+            Self::Cusolver => "cuSOLVER",
         })
     }
 }

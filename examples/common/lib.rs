@@ -1,8 +1,12 @@
 //! What the examples share: random data, and the comparison with ndarray.
 
+mod chain;
+
 use cutensor::num_complex::ComplexFloat;
 use cutensor::prelude::*;
 use ndarray::{Array, ArrayRef, Dimension, ShapeBuilder};
+
+pub use chain::sites_and_bond;
 
 /// What an example's `main` returns.
 pub type Outcome = Result<(), Box<dyn std::error::Error>>;

@@ -16,6 +16,8 @@ mod graphs;
 mod interop;
 mod kernels;
 mod limits;
+#[cfg(feature = "linalg")]
+mod linalg;
 mod network;
 mod permutation;
 mod plans;
@@ -43,6 +45,8 @@ fn main() -> ExitCode {
     interop::register(&mut suite);
     kernels::register(&mut suite);
     limits::register(&mut suite);
+    #[cfg(feature = "linalg")]
+    linalg::register(&mut suite);
     network::register(&mut suite);
     permutation::register(&mut suite);
     plans::register(&mut suite);

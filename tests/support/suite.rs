@@ -27,10 +27,13 @@ pub enum Target {
     Cutensor,
     /// Likewise a GPU that has cuDNN. It runs the tests of convolution alone.
     Cudnn,
+    /// Likewise a GPU that has cuSOLVER. It runs the tests of the decompositions alone.
+    Cusolver,
 }
 
 impl Target {
-    /// Every target.
+    const EVERY: &[Self] = &[Self::Cpu, Self::Cutlass, Self::Cutensor, Self::Cudnn, Self::Cusolver];
+    /// The targets that run convolutions.
     pub const CONVOLVING: &[Self] = &[Self::Cpu, Self::Cutlass, Self::Cutensor, Self::Cudnn];
     /// The targets that run every operation.
     pub const ALL: &[Self] = &[Self::Cpu, Self::Cutlass, Self::Cutensor];
@@ -52,6 +55,7 @@ impl Target {
             Self::Cutlass => Device::cuda(0)?.with_engine(Engine::Cutlass),
             Self::Cutensor => having(Engine::Cutensor),
             Self::Cudnn => having(Engine::Cudnn),
+            Self::Cusolver => having(Engine::Cusolver),
         }
     }
 }
@@ -74,12 +78,12 @@ impl Suite {
             opened => (target, opened.ok()),
         };
         let by_name = |name: &str| {
-            let found = Target::CONVOLVING.iter().find(|target| target.name() == name);
+            let found = Target::EVERY.iter().find(|target| target.name() == name);
             *found.unwrap_or_else(|| panic!("CUTENSOR_TEST_TARGETS: no target is called {name:?}"))
         };
         let selected = match &required {
             Some(names) => names.split(',').map(by_name).collect(),
-            None => Target::CONVOLVING.to_vec(),
+            None => Target::EVERY.to_vec(),
         };
 
         let sample = env::var("CUTENSOR_TEST_SAMPLE").unwrap_or_else(|_| "1".to_owned());

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use cutensor_double::{DOUBLES, build_cublas};
+use cutensor_double::{DOUBLES, build_cublas, cusolver};
 
 use crate::{cargo, setup, sim};
 
@@ -33,7 +33,7 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
-/// Runs a part of an unoptimised bundle on the simulator, with doubles of cuTENSOR and cuBLAS.
+/// Runs a part of an unoptimised bundle on the simulator, with doubles of NVIDIA's libraries.
 pub fn test() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let folder = folder.path();
@@ -46,13 +46,22 @@ pub fn test() -> Result<()> {
     for (_, folders) in variables.iter_mut().filter(|(name, _)| name == "LD_LIBRARY_PATH") {
         *folders = env::join_paths([build_cublas()?].into_iter().chain(env::split_paths(folders)))?;
     }
+    variables.push(("CUTENSOR_CUSOLVER_ROOT".into(), cusolver::build()?.into()));
     let program = |name| {
         let mut command = Command::new(folder.join(name));
         command.current_dir(folder).envs(variables.clone()).env("CUTENSOR_TEST_SAMPLE", "1000");
         command
     };
     let toy = program("run")
-        .args(["--toy", "doctor", "cutensor", "compare", "bench-overhead", "bench-einsum"])
+        .args([
+            "--toy",
+            "doctor",
+            "cutensor",
+            "cusolver",
+            "compare",
+            "bench-overhead",
+            "bench-einsum",
+        ])
         .output()?;
     let results = fs::read_to_string(folder.join("results.txt"))?;
     ensure!(toy.status.success(), "the bundle failed:\n{results}");
@@ -76,7 +85,8 @@ pub fn test() -> Result<()> {
 
 /// Returns the size of what it wrote. Whatever else is in `folder`, such as cuTENSOR, stays.
 fn assemble(profile: &str, folder: &Path) -> Result<u64> {
-    let mut build = cargo::command(["build", "--workspace", "--profile", profile]);
+    let mut build =
+        cargo::command(["build", "--workspace", "--features", "linalg", "--profile", profile]);
     build.args(PROGRAMS.as_flattened());
     let artifacts = cargo::artifacts(build)?;
 

@@ -10,6 +10,8 @@ mod cutensor;
 #[cfg(unix)]
 mod doubles;
 #[cfg(unix)]
+mod linalg;
+#[cfg(unix)]
 mod mpi;
 #[cfg(unix)]
 mod package;

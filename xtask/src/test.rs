@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 use cutensor_double::{Double, cudnn};
 
-use crate::{bundle, cargo, cutensor, doubles, mpi, package, portability, released, sim};
+use crate::{bundle, cargo, cutensor, doubles, linalg, mpi, package, portability, released, sim};
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Stage {
@@ -22,6 +22,8 @@ pub enum Stage {
     Doubles,
     /// The tests of convolution through the test doubles of cuDNN
     Cudnn,
+    /// The feature `linalg`: its tests, samples and examples, also through the double of cuSOLVER
+    Linalg,
     /// Every example, on the best device and on the simulator
     Examples,
     /// The examples and samples of each release, against today's library
@@ -62,6 +64,7 @@ pub fn run(stages: &[Stage]) -> Result<()> {
             Stage::Sim => simulated_gpus(),
             Stage::Doubles => doubles::test(),
             Stage::Cudnn => doubles::test_cudnn(),
+            Stage::Linalg => linalg::test(),
             Stage::Examples => examples(),
             Stage::Released => released::test(),
             Stage::Bundle => bundle::test(),

@@ -27,6 +27,20 @@ pub(crate) trait Planner: Debug + Send + Sync {
         Err(Refusal::Declined("it has no kernels for convolutions".to_owned()))
     }
 
+    /// Runs `job` on `stream` and waits. Returns whether every iteration converged.
+    ///
+    /// # Safety
+    ///
+    /// What the job's routine uses is apart, and valid on `stream` for the whole batch.
+    #[cfg(feature = "linalg")]
+    unsafe fn factorise(
+        &self,
+        _job: &super::Factorisation,
+        _stream: &dyn Stream,
+    ) -> Result<bool, Refusal> {
+        Err(Refusal::Declined("it does no decompositions".to_owned()))
+    }
+
     /// The kernels that are worth timing, of which [`plan`](Self::plan)'s is one. Their names differ.
     fn candidates(
         &self,

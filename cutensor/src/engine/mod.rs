@@ -5,14 +5,20 @@
 pub(crate) mod cpu;
 #[cfg(feature = "cudnn")]
 mod cudnn;
+#[cfg(all(feature = "cuda", feature = "linalg"))]
+mod cusolver;
 #[cfg(feature = "cuda")]
 mod cutensor;
 #[cfg(feature = "cuda")]
 mod cutlass;
+#[cfg(feature = "linalg")]
+mod factorisation;
 mod interface;
 
 use std::sync::LazyLock;
 
+#[cfg(feature = "linalg")]
+pub(crate) use factorisation::{Factorisation, Routine};
 pub(crate) use interface::{Arguments, Kernel, Planner, Planning, Refusal, Request, Trial};
 
 use crate::Engine;
@@ -41,6 +47,12 @@ pub(crate) fn on_gpu(hardware: &std::sync::Arc<crate::memory::cuda::Hardware>) -
         }),
         listing(Engine::Cutensor, Work::Problems, cutensor::load),
         listing(Engine::Cutlass, Work::Problems, cutlass::load),
+        #[cfg(feature = "linalg")]
+        listing(Engine::Cusolver, Work::Decompositions, cusolver::load),
+        #[cfg(not(feature = "linalg"))]
+        listing(Engine::Cusolver, Work::Decompositions, |_| {
+            Err(Refusal::Declined("cutensor was built without its `linalg` feature".to_owned()))
+        }),
     ]
 }
 
@@ -53,6 +65,7 @@ pub(crate) enum Work {
     /// Contractions, reductions and element-wise operations.
     Problems,
     Convolutions,
+    Decompositions,
 }
 
 impl Work {
@@ -68,6 +81,7 @@ impl Work {
         match self {
             Self::Problems => "contractions, reductions and element-wise operations",
             Self::Convolutions => "convolutions",
+            Self::Decompositions => "decompositions",
         }
     }
 }

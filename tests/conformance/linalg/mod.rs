@@ -1,0 +1,66 @@
+//! The decompositions, under the feature `linalg`.
+
+mod batches;
+mod gates;
+mod gpu;
+mod labels;
+mod low_rank;
+mod matrices;
+mod properties;
+mod refusals;
+mod solving;
+mod sturdy;
+mod truncation;
+
+use std::sync::Arc;
+
+use cutensor::{Device, Engine};
+use cutensor_tests::{Outcome, Suite, Target};
+
+pub fn register(suite: &mut Suite) {
+    batches::register(suite);
+    gates::register(suite);
+    gpu::register(suite);
+    labels::register(suite);
+    low_rank::register(suite);
+    properties::register(suite);
+    refusals::register(suite);
+    solving::register(suite);
+    sturdy::register(suite);
+    truncation::register(suite);
+}
+
+/// Adds a test for the CPU, for cuSOLVER, and for a GPU that must go through the host.
+fn everywhere(
+    suite: &mut Suite,
+    name: &str,
+    test: impl Fn(&Device) -> Outcome + Send + Sync + 'static,
+) {
+    let (name, test) = (format!("linalg::{name}"), Arc::new(test));
+    let same = test.clone();
+    suite.on(&[Target::Cpu, Target::Cusolver], &name, move |device| same(device));
+    suite.on_if(&[Target::Cutlass], lacks_cusolver, &name, move |_| test(&Device::cuda(0)?));
+}
+
+fn lacks_cusolver(device: &Device) -> bool {
+    device.with_engine(Engine::Cusolver).is_err()
+}
+
+/// Adds a generic test for each element type.
+macro_rules! for_each_type {
+    ($suite:expr, $name:expr, $test:expr, $generic:ident) => {
+        super::everywhere($suite, &format!("{}::f32", $name), move |device| {
+            $generic::<f32>(device, $test)
+        });
+        super::everywhere($suite, &format!("{}::f64", $name), move |device| {
+            $generic::<f64>(device, $test)
+        });
+        super::everywhere($suite, &format!("{}::c32", $name), move |device| {
+            $generic::<cutensor::Complex32>(device, $test)
+        });
+        super::everywhere($suite, &format!("{}::c64", $name), move |device| {
+            $generic::<cutensor::Complex64>(device, $test)
+        });
+    };
+}
+use for_each_type;
