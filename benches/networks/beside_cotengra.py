@@ -1,7 +1,8 @@
 """Compares the cost of the orders of `cutensor path` with cotengra's, whole and sliced.
 
 Both search on one thread. cotengra has its annealing and subtree reconfiguration on, and
-may finish the trial that it has begun, so it gets at least as much CPU time as we do.
+finishes the trial that it has begun. We get an effort that takes about the same CPU time as
+its limit, however busy the machine is. Its results are kept in a file, for the next run.
 """
 
 import argparse
@@ -14,23 +15,20 @@ import statistics
 import subprocess
 import time
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import cotengra
-from network_cases import CASES, Network, networks
+from network_cases import CASES, Network, Record, networks
 
 # Slicing is to shrink the largest intermediate by this factor, if that leaves it this large,
 # and larger than any operand.
 SHRINKAGE = 32
 LEAST_TARGET = 1 << 16
+# Our search makes about so many moves in a second, and slicing takes a few times the effort.
+MOVES_PER_SECOND = 1.2e7
+SLICING_EFFORTS = 3
 
 
-class Found(NamedTuple):
-    multiply_adds: float
-    cpu_seconds: float
-
-
-def theirs(network: Network, seconds: float, seed: int, target: int | None) -> tuple[Found, Any]:
+def theirs(network: Network, seconds: float, seed: int, target: int | None) -> Record:
     random.seed(seed)
     search = cotengra.HyperOptimizer(
         minimize="flops",
@@ -44,61 +42,66 @@ def theirs(network: Network, seconds: float, seed: int, target: int | None) -> t
     while True:
         tree = search.search(network.inputs, network.output, network.size_dict)
         if (spent := time.process_time() - start) >= seconds:
-            return Found(float(tree.contraction_cost()), spent), tree
+            return {
+                "cost": float(tree.contraction_cost()),
+                "seconds": spent,
+                "width": int(tree.max_size()),
+                # It bounds one tensor and we bound all, so we get the peak of its plan in f64.
+                "limit": 8 * int(tree.peak_size()) if target else None,
+            }
 
 
-def ours(command: str, network: Network, seconds: float, seed: int, limit: int | None) -> Found:
-    options = ["--seconds", str(seconds), "--seed", str(seed)]
+def all_of_theirs(arguments: argparse.Namespace, network: Network) -> dict[str, list[Record]]:
+    seeds = range(arguments.seeds)
+    runs = {"whole": [theirs(network, arguments.seconds, seed, None) for seed in seeds]}
+    target = min(run["width"] for run in runs["whole"]) // SHRINKAGE
+    is_wide = target >= max(LEAST_TARGET, *map(math.prod, network.shapes))
+    if is_wide and len(network.inputs) <= arguments.slice_up_to:
+        runs["sliced"] = [theirs(network, arguments.seconds, seed, target) for seed in seeds]
+    return runs
+
+
+def ours(arguments: argparse.Namespace, network: Network, seed: int, limit: int | None) -> Record:
+    effort = arguments.seconds * MOVES_PER_SECOND / (SLICING_EFFORTS if limit else 1)
+    options = ["--effort", str(int(effort)), "--seed", str(seed)]
     options += ["--memory-limit", str(limit)] if limit else []
     start = os.times().children_user
     printed = subprocess.check_output(
-        [command, "path", "-", "--json", *options],
+        [arguments.command, "path", "-", "--json", *options],
         input=json.dumps(dataclasses.asdict(network)).encode(),
         env=os.environ | {"RAYON_NUM_THREADS": "1"},
     )
-    return Found(json.loads(printed)["multiply_adds"], os.times().children_user - start)
-
-
-def compare(
-    arguments: argparse.Namespace, network: Network, target: int | None
-) -> tuple[float, str, int]:
-    """The ratio of the median costs, a row's cells, and the size of their largest intermediate."""
-    mine, other, widths = [], [], []
-    for seed in range(arguments.seeds):
-        found, tree = theirs(network, arguments.seconds, seed, target)
-        # cotengra bounds one tensor and we bound all, so we get the peak of its plan in f64.
-        limit = 8 * int(tree.peak_size()) if target else None
-        mine.append(ours(arguments.command, network, arguments.seconds, seed, limit))
-        other.append(found)
-        widths.append(int(tree.max_size()))
-    costs = [statistics.median(it.multiply_adds for it in runs) for runs in (mine, other)]
-    times = [statistics.mean(it.cpu_seconds for it in runs) for runs in (mine, other)]
-    ratio = costs[0] / costs[1]
-    cells = f"{math.log10(costs[0]):.2f} | {ratio:.3g} | {times[0]:.1f}, {times[1]:.1f}"
-    return ratio, cells, min(widths)
+    cost = json.loads(printed)["multiply_adds"]
+    return {"cost": cost, "seconds": os.times().children_user - start}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("command", help="the cutensor binary")
+    parser.add_argument("kept", type=Path, help="the file for cotengra's results")
     parser.add_argument("--networks", type=Path, default=CASES)
     parser.add_argument("--seconds", type=float, default=2, help="for each search")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--slice-up-to", type=int, default=125, metavar="OPERANDS")
     arguments = parser.parse_args()
 
-    columns = "log10 cost | Over cotengra's | CPU-seconds: ours, theirs"
-    print(f"| Network | {columns} | Sliced: {columns} |\n{'|---' * 7}|")
-    ratios: dict[str, list[float]] = {"Whole": [], "Sliced": []}
-    for name, network in networks(arguments.networks).items():
-        ratio, whole, width = compare(arguments, network, None)
-        ratios["Whole"].append(ratio)
-        sliced, target = "| |", width // SHRINKAGE
-        is_wide = target >= max(LEAST_TARGET, *map(math.prod, network.shapes))
-        if is_wide and len(network.inputs) <= arguments.slice_up_to:
-            ratio, sliced, _ = compare(arguments, network, target)
-            ratios["Sliced"].append(ratio)
-        print(f"| {name} | {whole} | {sliced} |", flush=True)
+    cases = networks(arguments.networks)
+    kept = json.loads(arguments.kept.read_text()) if arguments.kept.exists() else {}
+    for name in sorted(cases.keys() - kept.keys(), key=lambda name: len(cases[name].inputs)):
+        kept[name] = all_of_theirs(arguments, cases[name])
+        arguments.kept.write_text(json.dumps(kept))
+
+    print("| Network | log10 cost | Over cotengra's | CPU-seconds | cotengra's |")
+    print("|---|---|---|---|---|")
+    ratios: dict[str, list[float]] = {"whole": [], "sliced": []}
+    for name, network in cases.items():
+        for kind, other in kept[name].items():
+            mine = [ours(arguments, network, seed, run["limit"]) for seed, run in enumerate(other)]
+            costs = [statistics.median(run["cost"] for run in runs) for runs in (mine, other)]
+            times = [statistics.mean(run["seconds"] for run in runs) for runs in (mine, other)]
+            ratios[kind].append(costs[0] / costs[1])
+            cells = f"{math.log10(costs[0]):.2f} | {ratios[kind][-1]:.2f} | {times[0]:.1f}"
+            print(f"| {name}, {kind} | {cells} | {times[1]:.1f} |", flush=True)
     for kind, values in ratios.items():
         if values:
             print(f"{kind}: median {statistics.median(values):.2f}, worst {max(values):.2f}")

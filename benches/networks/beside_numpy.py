@@ -50,7 +50,9 @@ def plan_and_run(network: Network, preset: str, checksum: float) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path)
-    results, cases = read(parser.parse_args().results), networks(CASES)
+    parser.add_argument("--networks", type=Path, default=CASES)
+    arguments = parser.parse_args()
+    results, cases = read(arguments.results), networks(arguments.networks)
 
     print("| Network | cutensor (ms) | cotengra with NumPy (ms) | Our speed |\n|---|---|---|---|")
     speeds = []

@@ -77,6 +77,9 @@ pub struct Search {
     /// Search and slice for this long [default: a reproducible effort that grows with the cost]
     #[arg(long, value_name = "S", value_parser = seconds)]
     seconds: Option<Duration>,
+    /// Try this many moves, some twenty million in a second, which gives the same order every time
+    #[arg(long, value_name = "MOVES", conflicts_with = "seconds")]
+    effort: Option<u64>,
     /// What the search minimises [default: time for einsum, multiply-adds for path]
     #[arg(long, value_parser = one_of(&OBJECTIVES))]
     objective: Option<Objective>,
@@ -95,6 +98,9 @@ impl Search {
         }
         if let Some(ByteSize(bytes)) = self.memory_limit {
             network = network.memory_limit(bytes.try_into().unwrap_or(usize::MAX));
+        }
+        if let Some(moves) = self.effort {
+            network = network.effort(moves);
         }
         if let Some(objective) = self.objective {
             network = network.objective(objective);

@@ -51,6 +51,15 @@ fn other_programs_files_are_read_as_they_are() {
 }
 
 #[test]
+fn the_objective_can_be_the_time_of_a_run() {
+    let cost = |options| {
+        let arguments = format!("path xab,aA,bB->xAB x=1000 abAB=3 --json --effort 9 {options}");
+        cutensor(&arguments).exits(0).json()["multiply_adds"].clone()
+    };
+    assert_eq!([cost(""), cost("--objective time")], [54_000.0, 81_081.0]);
+}
+
+#[test]
 fn the_text_has_the_steps_the_cost_and_the_peak() {
     let text = cutensor("path ij,jk,kl->il ijk=100 l=1 --type f32").exits(0).out;
     assert_mentions(&text, &["t3 = t1 * t2", "2.000e4 multiply-adds", "peak memory", "in f32"]);

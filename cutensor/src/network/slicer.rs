@@ -1,5 +1,7 @@
 //! Choosing what to slice.
 
+use std::time::{Duration, Instant};
+
 use super::dataflow::Dataflow;
 use super::graph::{Edge, Graph};
 use super::order::Search;
@@ -12,6 +14,9 @@ const SHARE_OF_A_CUT: f64 = 1.0 / 16.0;
 
 /// What a cut is charged even if it repeats no work, since it doubles the number of launches.
 const LEAST_PENALTY: f64 = 0.01;
+
+/// About how many cuts it takes to halve the peak, as no edge is in every large intermediate.
+const CUTS_PER_HALVING: f64 = 1.5;
 
 /// How often cuts are exchanged for others, once the limit is met.
 const EXCHANGES: usize = 16;
@@ -26,6 +31,7 @@ pub(super) struct Slicer<'a> {
     compile: Compile<'a>,
     objective: Objective,
     dataflow: Dataflow,
+    compile_time: Duration,
 }
 
 impl<'a> Slicer<'a> {
@@ -35,8 +41,9 @@ impl<'a> Slicer<'a> {
         objective: Objective,
         order: &Order,
     ) -> Result<Self> {
+        let start = Instant::now();
         let dataflow = compile(order, &Slicing::none(graph))?;
-        Ok(Self { graph, compile, objective, dataflow })
+        Ok(Self { graph, compile, objective, dataflow, compile_time: start.elapsed() })
     }
 
     pub fn multiply_adds(&self) -> f64 {
@@ -102,7 +109,7 @@ impl<'a> Slicer<'a> {
                 return Err(Error::MemoryLimit { limit, least });
             };
             self.dataflow = self.sliced_as(&slicing)?;
-            search.iter_mut().try_for_each(|search| self.adapt_order(search, share))?;
+            search.iter_mut().try_for_each(|search| self.adapt_order(search, share, limit))?;
         }
         self.undo_needless_cuts(limit)
     }
@@ -118,7 +125,7 @@ impl<'a> Slicer<'a> {
         let dataflow = self.sliced_as(&slicing)?;
         let mut other = Self { dataflow, ..*self };
         let share = SHARE_OF_A_CUT / 4.0;
-        other.adapt_order(search, share)?;
+        other.adapt_order(search, share, limit)?;
         if other.cut_until(limit, Some(search), share).is_ok() && other.cost() < self.cost() {
             *self = other;
         }
@@ -184,11 +191,16 @@ impl<'a> Slicer<'a> {
         slicing.count(self.graph).map(|_| slicing)
     }
 
-    fn adapt_order(&mut self, search: &mut Search<'_>, share: f64) -> Result<()> {
+    fn adapt_order(&mut self, search: &mut Search<'_>, share: f64, limit: usize) -> Result<()> {
         let slicing = self.dataflow.slicing.clone();
+        // A time limit must leave room to make the cuts that are to come, and to try undoing each.
+        let cuts = (self.dataflow.peak_bytes() as f64 / limit.max(1) as f64).log2().max(0.0)
+            * CUTS_PER_HALVING;
+        let made = slicing.pieces(self.graph).count() as f64;
+        search.reserve = self.compile_time.mul_f64(2.0 * cuts + made + 1.0);
         // Memory and work trade about evenly, as one more cut halves the one and may double the other.
         let burden = |slicer: &Self| slicer.cost() * slicer.dataflow.peak_bytes() as f64;
-        for order in search.adapt(&slicing.blocks, &self.dataflow.order, share)? {
+        for order in search.adapt(&slicing.blocks, &self.dataflow.order, share, cuts + 1.0)? {
             let other = Self { dataflow: (self.compile)(&order, &slicing)?, ..*self };
             if other.cost() <= self.cost() && burden(&other) < burden(self) {
                 *self = other;

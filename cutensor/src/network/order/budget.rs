@@ -28,11 +28,6 @@ impl Budget {
         if self.moves() > moves { self.share(moves / self.moves()) } else { self }
     }
 
-    /// What is left of this since `start`. Only time runs out.
-    pub fn left_since(self, start: Instant) -> Self {
-        self.round(1, 1, start)
-    }
-
     /// The moves that all threads make of it, which for a time is a guess.
     pub fn moves(self) -> f64 {
         match self {

@@ -43,6 +43,8 @@ pub(crate) struct Search<'a> {
     /// All that planning may spend, since `began`.
     budget: Budget,
     began: Instant,
+    /// The time that is kept for the work that must follow.
+    pub reserve: Duration,
 }
 
 impl<'a> Search<'a> {
@@ -65,12 +67,19 @@ impl<'a> Search<'a> {
         let work_per_move = WORK_PER_MOVE / if objective == Objective::Time { 1.0 } else { 10.0 };
         let by_default = Budget::Moves((work / work_per_move).min(MOST_MOVES_BY_DEFAULT) as u64);
         let (budget, random) = (budget.unwrap_or(by_default), Rng::with_seed(seed));
-        Self { graph, objective, best: quick, random, budget, began }
+        // Making a plan of an order takes a part of the time that finding the quick one did.
+        let reserve = began.elapsed() / 4;
+        Self { graph, objective, best: quick, random, budget, began, reserve }
     }
 
     /// What is left. Only time runs out: each use gets its share of the moves, however many there are.
     pub fn budget(&self) -> Budget {
-        self.budget.left_since(self.began)
+        match self.budget {
+            Budget::Time(time) => {
+                Budget::Time(time.saturating_sub(self.began.elapsed() + self.reserve))
+            }
+            moves => moves,
+        }
     }
 
     pub fn is_spent(&self) -> bool {
@@ -104,15 +113,26 @@ impl<'a> Search<'a> {
     }
 
     /// Orders near `order` that may suit `extents` better, and have no larger intermediate. It
-    /// spends a `share` of the whole budget, and finds none once that is gone.
-    pub fn adapt(&mut self, extents: &[usize], order: &Order, share: f64) -> Result<Vec<Order>> {
+    /// spends a `share` of the whole budget, and finds none once that is gone. Time must also last for so
+    /// many `turns`.
+    pub fn adapt(
+        &mut self,
+        extents: &[usize],
+        order: &Order,
+        share: f64,
+        turns: f64,
+    ) -> Result<Vec<Order>> {
         if self.is_spent() {
             return Ok(Vec::new());
         }
         let tree = Tree::new(self.graph, extents, order)?.judged_by(self.objective);
         let schedule = Schedule::cooling_from(TEMPERATURE * 0.7).within(tree.largest());
+        let most = match self.budget() {
+            left @ Budget::Time(_) => left.moves() / turns,
+            Budget::Moves(_) => f64::INFINITY,
+        };
         let settling = SETTLING_MOVES * (tree.leaves as f64).powi(3);
-        let budget = self.budget.share(share).at_most(self.budget().moves().min(settling));
+        let budget = self.budget.share(share).at_most(most.min(settling));
         let trees = compete(ADAPTATIONS, budget, &mut self.random, |_, meter, random| {
             let mut tree = tree.clone();
             anneal(&mut tree, schedule, 1.0, meter, random);
