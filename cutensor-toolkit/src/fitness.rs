@@ -76,7 +76,12 @@ impl Toolkit {
         match offered[..] {
             [oldest, ..] if card < oldest => flaw(
                 format!("CUDA {release} is too new for {card}: its oldest target is {oldest}"),
-                &format!("point CUDA_HOME at a toolkit from before CUDA {}", self.release().0),
+                &match self.release().0 {
+                    13 => "run `cargo xtask setup --cuda 12`, or point CUDA_HOME at a toolkit from \
+                           before CUDA 13"
+                        .to_owned(),
+                    major => format!("point CUDA_HOME at a toolkit from before CUDA {major}"),
+                },
             ),
             [.., newest] if !offered.contains(&card) => flaw(
                 format!("CUDA {release} does not know {card}: its newest target is {newest}"),

@@ -87,11 +87,22 @@ fn compiler(toolkit: &Toolkit, machine: &Machine, report: &mut Report) -> Vec<Fl
     let checks = checks.chain([toolkit.check_release(), toolkit.check_host_compiler()]);
     let mut flaws: Vec<_> = checks.filter_map(Result::err).collect();
     if let Some((supported, update)) = machine.driver_cuda.filter(|driver| driver.0 < major) {
+        let remedy = match (supported, toolkit.setting()) {
+            // No toolkit that such a driver can run builds the kernels.
+            (..12, _) => String::new(),
+            (12, None) => ", or run `cargo xtask setup --cuda 12` and build again".to_owned(),
+            (12, Some(setting)) => {
+                format!(", or unset {setting}, run `cargo xtask setup --cuda 12` and build again")
+            }
+            (_, setting) => {
+                format!(", or point {} at CUDA {supported}", setting.unwrap_or("CUDA_HOME"))
+            }
+        };
         flaws.push(Flaw {
             cause: format!(
                 "the driver, for CUDA {supported}.{update}, is too old for what CUDA {version} builds"
             ),
-            fix: format!("update the driver, or point CUDA_HOME at CUDA {supported}"),
+            fix: format!("update the driver{remedy}"),
         });
     }
     flaws

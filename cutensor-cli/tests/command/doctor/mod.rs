@@ -68,12 +68,20 @@ fn a_toolkit_that_does_not_suit_the_card_or_the_driver_is_explained() {
         (86, 13000, "11.2", "too old for the kernels, which need 12.0", "CUDARC_CUDA_VERSION"),
         (70, 13000, "13.0", "too new for sm_70: its oldest target is sm_75", "before CUDA 13"),
         (130, 13000, "13.0", "does not know sm_130", "newer toolkit"),
-        (86, 12040, "13.0", "for CUDA 12.4, is too old for what CUDA 13.0 builds", "at CUDA 12"),
+        (86, 12040, "13.0", "for CUDA 12.4, is too old for what CUDA 13.0 builds", "setup --cuda 12"),
     ] {
         let installation = Installation::with(Driver { card, version, ..Driver::SOUND });
         installation.nvcc(release, "75 80 86 90", ":");
         finds(&mut installation.doctor(), "problems", cause, fix);
     }
+}
+
+#[test]
+fn a_setting_that_would_override_setup_is_named() {
+    let installation = Installation::with(Driver { version: 12040, ..Driver::SOUND });
+    let nvcc = installation.nvcc("13.0", "86", ":");
+    let fix = "unset CUDACXX, run `cargo xtask setup --cuda 12`";
+    finds(installation.doctor().env("CUDACXX", nvcc), "problems", "is too old for what", fix);
 }
 
 #[test]
@@ -106,6 +114,7 @@ fn each_wrong_setting_is_a_problem() {
         "CUTENSOR_LIBRARY",
         "CUTENSOR_ROOT",
         "CUTENSOR_CUDNN_ROOT",
+        "CUTENSOR_CUSOLVER_ROOT",
         "CUDACXX",
         "CUDA_HOME",
         "CUTLASS_DIR",
