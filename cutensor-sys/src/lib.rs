@@ -31,6 +31,8 @@
 //! [`cudnn`] does the same for the convolutions of cuDNN, and [`cusolver`] for the decompositions
 //! of cuSOLVER.
 
+#![warn(clippy::missing_errors_doc)]
+
 pub mod cudnn;
 pub mod cusolver;
 mod discovery;

@@ -36,6 +36,10 @@ impl Library {
     /// environment and among pip's packages. A cuBLASLt that the loader does not find is looked for
     /// beside the library and in the same places.
     ///
+    /// # Errors
+    ///
+    /// If there is none. The error lists each place that was tried, and what was wrong there.
+    ///
     /// # Safety
     ///
     /// Loading a library runs its code. The files with the names of cuTENSOR, of its dependencies
@@ -46,6 +50,10 @@ impl Library {
     }
 
     /// Loads one file, or a bare name that the system's loader resolves.
+    ///
+    /// # Errors
+    ///
+    /// If the file or a library that it needs is missing, or it is no supported cuTENSOR.
     ///
     /// # Safety
     ///

@@ -7,7 +7,11 @@ use crate::Unavailable;
 pub struct Gated<T>(Result<T, Unavailable>);
 
 impl<T: Copy> Gated<T> {
-    /// The symbol, or the version that it needs.
+    /// The symbol.
+    ///
+    /// # Errors
+    ///
+    /// If the loaded version lacks it. The error names the version that it needs.
     pub fn get(&self) -> Result<T, Unavailable> {
         self.0
     }

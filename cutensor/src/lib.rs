@@ -37,6 +37,7 @@
 //! The same program builds and runs with or without CUDA. On a GPU the work goes to an [`Engine`]:
 //! NVIDIA's cuTENSOR if it is installed, or this crate's own kernels.
 
+#![warn(clippy::missing_errors_doc)]
 #![cfg_attr(
     not(feature = "cudnn"),
     allow(dead_code, reason = "some of it serves GPU engines alone")
