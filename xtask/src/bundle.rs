@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use cutensor_double::{DOUBLES, build_cublas, cusolver};
 
 use crate::{cargo, setup, sim};
@@ -85,8 +85,7 @@ pub fn test() -> Result<()> {
 
 /// Returns the size of what it wrote. Whatever else is in `folder`, such as cuTENSOR, stays.
 fn assemble(profile: &str, folder: &Path) -> Result<u64> {
-    let mut build =
-        cargo::command(["build", "--workspace", "--features", "linalg", "--profile", profile]);
+    let mut build = cargo::workspace("build", ["--profile", profile]);
     build.args(PROGRAMS.as_flattened());
     let artifacts = cargo::artifacts(build)?;
 
@@ -94,11 +93,8 @@ fn assemble(profile: &str, folder: &Path) -> Result<u64> {
     let stripped = tempfile::tempdir()?;
     let names = PROGRAMS.map(|[_, name]| name);
     for name in names {
-        let built = artifacts.iter().rfind(|artifact| artifact.name == name);
-        let built = built.with_context(|| format!("cargo did not build {name}"))?;
-        cargo::run(
-            Command::new("strip").arg(&built.path).arg("-o").arg(stripped.path().join(name)),
-        )?;
+        let built = cargo::executable(&artifacts, name)?;
+        cargo::run(Command::new("strip").arg(built).arg("-o").arg(stripped.path().join(name)))?;
     }
     fs::create_dir_all(folder)?;
     let archive = folder.join("programs.tar.gz");

@@ -26,12 +26,31 @@ pub fn command<'a>(arguments: impl IntoIterator<Item = &'a str>) -> Command {
     command
 }
 
-/// Runs the test target called `name`.
+/// A subcommand on the whole workspace, with every feature that needs no system library.
 ///
-/// Naming its package in place of the workspace would change the features of shared dependencies,
-/// and so build them again.
+/// All stages build this way. Naming a package or other features would change those of shared
+/// dependencies, and so build them again.
+pub fn workspace<'a>(subcommand: &str, arguments: impl IntoIterator<Item = &'a str>) -> Command {
+    let mut command = command([subcommand, "--workspace", "--features=linalg,npy"]);
+    command.args(arguments);
+    command
+}
+
+/// Runs the test target called `name`.
 pub fn test(name: &str) -> Command {
-    command(["test", "--workspace", "--test", name, "--", "--quiet"])
+    workspace("test", ["--test", name, "--", "--quiet"])
+}
+
+/// Builds every test and example.
+pub fn build_tests() -> Result<Vec<Artifact>> {
+    artifacts(workspace("test", ["--quiet", "--no-run"]))
+}
+
+/// The executable called `name`. A library may have the same name, but its file has another ending.
+pub fn executable<'a>(built: &'a [Artifact], name: &str) -> Result<&'a Path> {
+    let is_executable = |path: &Path| path.extension().is_none_or(|ending| ending == "exe");
+    let found = built.iter().rfind(|it| it.name == name && is_executable(&it.path));
+    Ok(&found.with_context(|| format!("cargo did not build {name}"))?.path)
 }
 
 /// Runs `command`, which need not be Cargo, and fails if it does.

@@ -1,4 +1,4 @@
-//! The tests of all that the feature `linalg` adds.
+//! The feature `linalg` on a GPU, and its examples.
 
 use std::ffi::OsString;
 use std::process::Command;
@@ -13,6 +13,9 @@ use crate::{cargo, sim};
 const CHAINS: [(&str, &str, f64); 3] =
     [("4", "4", -1.616025403784), ("12", "64", -5.142090632841), ("32", "128", -13.997315618224)];
 
+/// The examples that run here, as their default sizes are too large for the simulator.
+pub const EXAMPLES: [&str; 2] = ["dmrg", "tebd"];
+
 type Variables = Vec<(OsString, OsString)>;
 
 pub fn test() -> Result<()> {
@@ -24,8 +27,7 @@ pub fn test() -> Result<()> {
     let without = gpu("CUTENSOR_CUSOLVER_LIBRARY", "/no/cusolver".into())?;
     let with = gpu("CUTENSOR_CUSOLVER_ROOT", cusolver::build()?.into())?;
 
-    eprintln!("Decompositions on the CPU, through the host, and through the double of cuSOLVER");
-    cargo::run(&mut conformance("cpu", "linalg::"))?;
+    eprintln!("Decompositions through the host, and through the double of cuSOLVER");
     cargo::run(
         conformance("cutlass", "linalg::").envs(without.clone()).env("CUTENSOR_TEST_SAMPLE", "6"),
     )?;
@@ -39,35 +41,19 @@ pub fn test() -> Result<()> {
     let mut test = conformance("cutlass", "linalg::gpu::through_the_host");
     cargo::run(test.envs(with.clone()).env("CUSOLVER_DOUBLE_REFUSES_GPU", "1"))?;
 
-    cargo::run(&mut with_linalg([
-        "test",
-        "--doc",
-        "--",
-        "--quiet",
-        "linalg",
-        "decompositions",
-        "dmrg",
-    ]))?;
     examples([without, with])
 }
 
-fn with_linalg<const N: usize>(arguments: [&str; N]) -> Command {
-    let mut command = cargo::command([arguments[0], "--workspace", "--features", "linalg"]);
-    command.args(&arguments[1..]);
-    command
-}
-
 fn conformance(target: &str, filter: &str) -> Command {
-    let mut command = with_linalg(["test", "--test", "conformance", "--", "--quiet", filter]);
-    command.env("CUTENSOR_TEST_TARGETS", target);
+    let mut command = cargo::test("conformance");
+    command.arg(filter).env("CUTENSOR_TEST_TARGETS", target);
     command
 }
 
 fn examples(gpus: [Variables; 2]) -> Result<()> {
-    let built = cargo::artifacts(with_linalg(["build", "--example", "dmrg", "--example", "tebd"]))?;
+    let built = cargo::artifacts(cargo::workspace("build", ["--quiet", "--examples"]))?;
     let example = |name: &str, variables: &Variables, arguments: &[&str]| {
-        let example = built.iter().rfind(|artifact| artifact.name == name);
-        let path = &example.with_context(|| format!("cargo did not build {name}"))?.path;
+        let path = cargo::executable(&built, name)?;
         eprintln!("Example {name} {}", arguments.join(" "));
         let printed = run(Command::new(path).args(arguments).envs(variables.clone()))?;
         ensure!(variables.is_empty() || printed.contains("cuda:0"), "{name} did not use the GPU");

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::{cargo, sim};
 
@@ -13,13 +13,10 @@ pub fn test() -> Result<()> {
         eprintln!("Open MPI is not installed, so its tests are ignored");
         return cargo::run(&mut cargo::test("ranks"));
     }
-    let mut build = cargo::command(["build", "--quiet", "--workspace", "--features", "mpi"]);
+    let mut build = cargo::workspace("build", ["--quiet", "--features=mpi"]);
     build.args(["--test", "ranks", "--example", "amplitude"]);
     let built = cargo::artifacts(build)?;
-    let program = |name: &str| {
-        let found = built.iter().find(|artifact| artifact.name == name);
-        found.map(|artifact| &artifact.path).with_context(|| format!("cargo did not build {name}"))
-    };
+    let program = |name| cargo::executable(&built, name);
     let mut ranks = Command::new(program("ranks")?);
     cargo::run(ranks.env("CUTENSOR_TEST_AMPLITUDE", program("amplitude")?))?;
     cargo::run(ranks.arg("ranks::2").envs(sim::environment(&sim::Options::new("sm_86"))?))

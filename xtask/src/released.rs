@@ -23,7 +23,7 @@ const CRATES: [&str; 6] =
 const DOCUMENTED: [&str; 2] = ["cutensor/src", "cutensor-sys/src"];
 
 pub fn test() -> Result<()> {
-    let built = cargo::artifacts(cargo::command(["test", "--quiet", "--workspace", "--no-run"]))?;
+    let built = cargo::build_tests()?;
     let library = |name: &str| {
         let mut libraries =
             built.iter().filter(|it| it.path.extension().is_some_and(|it| it == "rlib"));

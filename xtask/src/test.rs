@@ -4,7 +4,7 @@ use std::process::Command;
 use std::thread;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::ValueEnum;
 use cutensor_double::{Double, cudnn};
 
@@ -12,7 +12,7 @@ use crate::{bundle, cargo, cutensor, doubles, linalg, mpi, package, portability,
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Stage {
-    /// Plain `cargo test`, with the toolkit and the real cuTENSOR libraries at hand
+    /// `cargo test` with the features `linalg` and `npy`, and with the toolkit and the real cuTENSOR libraries at hand
     Workspace,
     /// The conformance suite on each narrower instruction set of the CPU engine
     Cpu,
@@ -22,7 +22,7 @@ pub enum Stage {
     Doubles,
     /// The tests of convolution through the test doubles of cuDNN
     Cudnn,
-    /// The feature `linalg`: its tests, samples and examples, also through the double of cuSOLVER
+    /// The decompositions on the simulator, also through the double of cuSOLVER, and their examples
     Linalg,
     /// Every example, on the best device and on the simulator
     Examples,
@@ -34,7 +34,7 @@ pub enum Stage {
     Command,
     /// Networks across MPI ranks, if Open MPI is installed
     Mpi,
-    /// The feature `npy`
+    /// The feature `npy` alone
     Npy,
     /// The CPU engine under Valgrind. Not run by default, as Valgrind must be installed
     Memcheck,
@@ -57,9 +57,7 @@ pub fn run(stages: &[Stage]) -> Result<()> {
     for stage in if stages.is_empty() { &defaults } else { stages } {
         let start = Instant::now();
         match stage {
-            Stage::Workspace => {
-                cargo::run(&mut cargo::command(["test", "--workspace", "--", "--quiet"]))
-            }
+            Stage::Workspace => cargo::run(&mut cargo::workspace("test", ["--", "--quiet"])),
             Stage::Cpu => instruction_sets(),
             Stage::Sim => simulated_gpus(),
             Stage::Doubles => doubles::test(),
@@ -70,7 +68,7 @@ pub fn run(stages: &[Stage]) -> Result<()> {
             Stage::Bundle => bundle::test(),
             Stage::Command => command(),
             Stage::Mpi => mpi::test(),
-            Stage::Npy => npy(),
+            Stage::Npy => cargo::run(&mut cargo::test("npy")),
             Stage::Memcheck => memcheck(),
             Stage::Packages => package::test(),
             Stage::Portability => portability::test(),
@@ -80,19 +78,12 @@ pub fn run(stages: &[Stage]) -> Result<()> {
     Ok(())
 }
 
-fn npy() -> Result<()> {
-    cargo::run(&mut cargo::command(["test", "--workspace", "--features", "npy", "--test", "npy"]))
-}
-
-/// The conformance suite on one target, which must then be present.
+/// The conformance suite on one target, which must then be present. The decompositions have a stage
+/// of their own.
 pub fn conformance(target: &str) -> Command {
     let mut command = cargo::test("conformance");
-    command.env("CUTENSOR_TEST_TARGETS", target);
+    command.env("CUTENSOR_TEST_TARGETS", target).arg("--skip=linalg::");
     command
-}
-
-fn build_tests() -> Result<Vec<cargo::Artifact>> {
-    cargo::artifacts(cargo::command(["test", "--quiet", "--workspace", "--no-run"]))
 }
 
 fn instruction_sets() -> Result<()> {
@@ -112,8 +103,8 @@ fn simulated_gpus() -> Result<()> {
     cargo::run(cargo::test("simulator").envs(sim::environment(&two_hoppers)?))?;
 
     eprintln!("The planner's choices among all the kernels");
-    let planning = ["test", "--workspace", "--lib", "--", "--quiet", "--ignored", "cutlass::tests"];
-    cargo::run(&mut cargo::command(planning))?;
+    let planning = ["--lib", "--", "--quiet", "--ignored", "cutlass::tests"];
+    cargo::run(&mut cargo::workspace("test", planning))?;
 
     for (arch, sample) in [("sm_86", "1"), ("sm_90", "3"), ("sm_80", "7,1"), ("sm_75", "7,2")] {
         eprintln!("Conformance on a simulated {arch}");
@@ -125,9 +116,11 @@ fn simulated_gpus() -> Result<()> {
 
 fn examples() -> Result<()> {
     let simulated = sim::environment(&sim::Options::new("sm_86"))?;
-    let is_example =
-        |built: &cargo::Artifact| built.path.parent().is_some_and(|dir| dir.ends_with("examples"));
-    for example in build_tests()?.into_iter().filter(is_example) {
+    let is_example = |built: &cargo::Artifact| {
+        built.path.parent().is_some_and(|dir| dir.ends_with("examples"))
+            && !linalg::EXAMPLES.contains(&built.name.as_str())
+    };
+    for example in cargo::build_tests()?.into_iter().filter(is_example) {
         eprintln!("Example {}", example.name);
         cargo::run(&mut Command::new(&example.path))?;
         cargo::run(Command::new(&example.path).envs(simulated.clone()))?;
@@ -138,27 +131,17 @@ fn examples() -> Result<()> {
 fn command() -> Result<()> {
     let gpu = doubles::environment(Double { version: [1, 7, 0] }, &sim::Options::new("sm_86"))?;
     let [.., cudnn] = cudnn::DOUBLES;
-    let mut tests = cargo::command([
-        "test",
-        "--workspace",
-        "--test=command",
-        "--bin=cutensor",
-        "--",
-        "--quiet",
-    ]);
+    let mut tests = cargo::workspace("test", ["--test=command", "--bin=cutensor", "--", "--quiet"]);
     cargo::run(tests.arg("--ignored").envs(gpu).env("CUTENSOR_CUDNN_ROOT", cudnn.build()?))
 }
 
 /// Valgrind has no AVX-512, so this covers AVX2 and the portable kernels.
 fn memcheck() -> Result<()> {
-    let tests = build_tests()?;
+    let tests = cargo::build_tests()?;
     let memcheck = |name: &str| {
-        // A library has the name of its unit tests, but its file has an extension.
-        let test =
-            tests.iter().find(|built| built.name == name && built.path.extension().is_none());
-        let test = test.with_context(|| format!("cargo did not build the test {name}"))?;
+        let test = cargo::executable(&tests, name)?;
         let mut valgrind = Command::new("valgrind");
-        valgrind.args(["--quiet", "--error-exitcode=1"]).arg(&test.path).arg("--quiet");
+        valgrind.args(["--quiet", "--error-exitcode=1"]).arg(test).args(["--quiet", "--skip=linalg::"]);
         anyhow::Ok(valgrind)
     };
     eprintln!("Problems of many blocks under memcheck");
