@@ -1,5 +1,6 @@
 """The algorithms of examples/dmrg.rs and examples/tebd.rs, step for step in NumPy."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +18,7 @@ def random_chain(sites: int, bond: int, dtype: str) -> list[Array]:
     rng = np.random.default_rng(0)
     bonds = [min(bond, 2**cut, 2 ** (sites - cut)) for cut in range(sites + 1)]
     states = []
-    for left, right in zip(bonds, bonds[1:], strict=False):
+    for left, right in itertools.pairwise(bonds):
         real, imaginary = rng.standard_normal((2, 2 * right, left))
         matrix = real + 1j * imaginary if dtype == "complex128" else real
         states.append(np.linalg.qr(matrix).Q.T.reshape(left, 2, right).copy())
@@ -113,11 +114,11 @@ class Chain:
 
     def push_left(self, site: int) -> None:
         ket = self.states[site]
-        part = np.tensordot(np.tensordot(self.lefts[-1], ket, 1), self.operator, [[1, 2], [0, 3]])
-        self.lefts.append(np.tensordot(ket, part, [[0, 1], [0, 3]]).transpose(0, 2, 1).copy())
+        part = np.tensordot(np.tensordot(self.lefts[-1], ket, 1), self.operator, ([1, 2], [0, 3]))
+        self.lefts.append(np.tensordot(ket, part, ([0, 1], [0, 3])).transpose(0, 2, 1).copy())
 
     def push_right(self, site: int) -> None:
         ket = self.states[site]
-        part = np.tensordot(ket, self.rights[-1], [[2], [2]])
-        part = np.tensordot(part, self.operator, [[1, 3], [3, 1]])
-        self.rights.append(np.tensordot(ket, part, [[1, 2], [3, 1]]).transpose(0, 2, 1).copy())
+        part = np.tensordot(ket, self.rights[-1], ([2], [2]))
+        part = np.tensordot(part, self.operator, ([1, 3], [3, 1]))
+        self.rights.append(np.tensordot(ket, part, ([1, 2], [3, 1])).transpose(0, 2, 1).copy())

@@ -19,7 +19,8 @@ REFERENCES: dict[str, Callable[[Array], Array]] = {
     "Softplus": softplus,
     "Softsign": lambda x: x / (1 + abs(x)),
     "Mish": lambda x: x * np.tanh(softplus(x)),
-} | {
+}
+REFERENCES |= {
     name.capitalize(): getattr(np, name)
     for stem in ("sin", "cos", "tan")
     for name in (stem, f"{stem}h", f"a{stem}", f"a{stem}h")
