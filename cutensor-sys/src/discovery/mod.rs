@@ -43,6 +43,9 @@ pub(crate) const CUSOLVER: Product = Product {
     platform: Platform::HOST.for_cusolver(),
 };
 
+/// How far dependencies are followed. cuSOLVER needs cuSPARSE, which needs nvJitLink.
+const DEPTH: usize = 3;
+
 /// Loads a file, unless the driver of the given version cannot run it.
 type Open<L> = unsafe fn(&Path, Option<CudaVersion>) -> Result<L, OpenError>;
 
@@ -74,18 +77,21 @@ pub(crate) unsafe fn find<L>(product: &'static Product, open: Open<L>) -> Result
     let mut attempts = Vec::new();
     for candidate in files.into_iter().map(Ok).chain(installed) {
         attempts.push(match candidate {
-            // SAFETY: the caller vouches for the files in these places.
-            Ok(path) => match unsafe { open_with_dependencies(open, &path, driver, &places) } {
-                Ok(library) => return Ok(library),
-                Err(error) => Attempt { path, error },
-            },
+            Ok(path) => {
+                // SAFETY: the caller vouches for the files in these places.
+                match unsafe { open_with_dependencies(open, &path, driver, &places, DEPTH) } {
+                    Ok(library) => return Ok(library),
+                    Err(error) => Attempt { path, error },
+                }
+            }
             Err(path) => Attempt { path, error: OpenError::NotFound },
         });
     }
     Err(FindError { product, setting, attempts })
 }
 
-/// Opens a library, first loading any dependency that is installed out of the loader's sight.
+/// Opens a library, first loading any dependency that is installed out of the loader's sight, and
+/// likewise those of the dependency, down to `depth` levels.
 ///
 /// # Safety
 ///
@@ -95,24 +101,38 @@ unsafe fn open_with_dependencies<L>(
     path: &Path,
     driver: Option<CudaVersion>,
     places: &Places,
+    depth: usize,
 ) -> Result<L, OpenError> {
     // The loader satisfies a dependency from an open library of that name. From then on the
     // library holds it open, so these can be dropped either way.
     let mut dependencies: Vec<(PathBuf, SharedLibrary)> = Vec::new();
-    loop {
+    'retry: loop {
         // SAFETY: the caller vouches for the file.
         let name = match unsafe { open(path, driver) } {
             // A part of another copy would do no good, and would never unload.
-            Err(OpenError::MissingDependency(name)) if !name.contains("cudnn") => name,
+            Err(OpenError::MissingDependency(name)) if depth > 0 && !name.contains("cudnn") => name,
             result => return result,
         };
-        let next = places
-            .dependencies(path, &name)
-            .into_iter()
-            .filter(|file| dependencies.iter().all(|(opened, _)| opened != file))
+        let mut missing = name.clone();
+        for file in places.dependencies(path, &name) {
+            if dependencies.iter().any(|(opened, _)| *opened == file) {
+                continue;
+            }
             // SAFETY: the caller vouches for the dependencies.
-            .find_map(|file| unsafe { SharedLibrary::open(&file) }.ok().map(|it| (file, it)));
-        dependencies.push(next.ok_or(OpenError::MissingDependency(name))?);
+            let opened = unsafe {
+                let open: Open<_> = |file, _| SharedLibrary::open(file);
+                open_with_dependencies(open, &file, driver, places, depth - 1)
+            };
+            match opened {
+                Ok(dependency) => {
+                    dependencies.push((file, dependency));
+                    continue 'retry;
+                }
+                Err(OpenError::MissingDependency(its_own)) => missing = its_own,
+                Err(_) => {}
+            }
+        }
+        return Err(OpenError::MissingDependency(missing));
     }
 }
 

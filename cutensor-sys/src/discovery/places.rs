@@ -38,7 +38,14 @@ impl Places {
             .chain(interpreters)
             // Where Debian's pip installs for the interpreter in `/usr`.
             .chain(cfg!(unix).then(|| PathBuf::from("/usr/local")));
-        let sites = search_path("PYTHONPATH").chain(python_prefixes.flat_map(site_folders));
+        // Where `pip install --user` writes on Windows, as does any pip without other rights.
+        let user_sites = variable("APPDATA")
+            .into_iter()
+            .flat_map(|data| entries(&data.join("Python")))
+            .map(|python| python.join("site-packages"));
+        let sites = search_path("PYTHONPATH")
+            .chain(python_prefixes.flat_map(site_folders))
+            .chain(user_sites);
 
         Self { platform, prefixes: distinct_absolute(prefixes), sites: distinct_absolute(sites) }
     }
@@ -52,8 +59,7 @@ impl Places {
         self.prefixes.iter().cloned().chain(packages).collect()
     }
 
-    /// The files that may be the dependency `name` of `library`, nearest first. A `*` in the name
-    /// stands for any text.
+    /// The files that may be the dependency `name` of `library`, nearest first.
     pub fn dependencies(&self, library: &Path, name: &str) -> Vec<PathBuf> {
         let beside = library.parent().filter(|folder| folder.is_absolute()).map(Path::to_owned);
         // A library installed by pip may have them in its own `site-packages`.
@@ -68,8 +74,8 @@ impl Places {
             .chain(sites.flat_map(|site| PIP_DEPENDENCIES.map(|folder| site.join(folder))))
             .chain(self.prefixes.iter().cloned())
             .flat_map(|root| self.platform.folders_under(root))
-            .flat_map(|folder| entries(&folder).rev())
-            .filter(|file| is_named(file, name))
+            .map(|folder| folder.join(name))
+            .filter(|file| file.is_file())
             .collect()
     }
 }
@@ -87,7 +93,7 @@ fn search_path(name: &str) -> std::vec::IntoIter<PathBuf> {
 /// The folders in which the Pythons installed at `prefix` keep their packages.
 fn site_folders(prefix: PathBuf) -> Vec<PathBuf> {
     entries(&prefix.join("lib"))
-        .filter(|folder| is_named(folder, "python3*"))
+        .filter(|folder| name_starts_with(folder, "python3"))
         .chain([prefix.join("Lib")])
         .flat_map(|python| ["site-packages", "dist-packages"].map(|site| python.join(site)))
         .filter(|site| site.is_dir())
@@ -100,10 +106,6 @@ fn distinct_absolute(paths: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
     paths.filter(|path| path.is_absolute() && seen.insert(path.clone())).collect()
 }
 
-fn is_named(path: &Path, pattern: &str) -> bool {
-    path.file_name().and_then(|name| name.to_str()).is_some_and(|name| {
-        pattern.split_once('*').map_or(name == pattern, |(start, end)| {
-            name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end))
-        })
-    })
+fn name_starts_with(path: &Path, start: &str) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(start.as_bytes()))
 }

@@ -33,12 +33,12 @@ pub fn trials() -> Vec<Trial> {
     ]
 }
 
-fn fake(
-    sandbox: &Sandbox,
-    file: &str,
-    [major, minor, patch]: [u32; 3],
-    needs: &[&str],
-) -> Result<()> {
+fn fake(sandbox: &Sandbox, file: &str, version: [u32; 3], needs: &[&str]) -> Result<()> {
+    sandbox.library(file, &source(version), needs)
+}
+
+/// That of a library which reports this version, and exports every symbol.
+pub fn source([major, minor, patch]: [u32; 3]) -> String {
     let mut source = format!(
         "int cusolverGetProperty(int part, int *out) {{
             *out = (int[]){{{major}, {minor}, {patch}}}[part];
@@ -50,7 +50,7 @@ fn fake(
         let name = alias.split(' ').next().unwrap_or(alias);
         source += &format!("int cusolverDn{name}() {{ return 0; }}\n");
     }
-    sandbox.library(file, &source, needs)
+    source
 }
 
 fn follows_the_driver() -> Result<()> {

@@ -5,11 +5,12 @@ use libtest_mimic::Trial;
 
 use crate::sandbox::{Sandbox, cutensor_source};
 
-type Test = fn(&Sandbox) -> Result<()>;
+pub type Test = fn(&Sandbox) -> Result<()>;
 
 macro_rules! named {
     ($($test:ident,)*) => { [$((stringify!($test), $test as Test),)*] };
 }
+pub(crate) use named;
 
 pub fn trials() -> Vec<Trial> {
     let confined = named![
@@ -161,6 +162,8 @@ fn other_files_are_refused(sandbox: &Sandbox) -> Result<()> {
 fn each_kind_of_installation_is_found(sandbox: &Sandbox) -> Result<()> {
     sandbox.write("python/bin/python3", "")?;
     for (variable, value, folder) in [
+        // Windows's, but Wine sets the variable itself.
+        ("APPDATA", "~/data", "data/Python/Python312/site-packages/cutensor/lib"),
         ("CUDA_HOME", "~/cuda", "cuda/lib64"),
         ("CUDA_PATH", "~/cuda-12", "cuda-12/lib"),
         ("NVHPC_ROOT", "~/sdk", "sdk/math_libs/lib64"),

@@ -2,12 +2,16 @@
 //!
 //! What a process has loaded decides what it loads next, so each search runs in a child: this
 //! program again, with [`probe::ARGUMENT`].
+//!
+//! For another system, `CUTENSOR_TEST_PROBE` is a script that runs its build of this program in an
+//! emulator, and `CUTENSOR_TEST_CC` is its C compiler.
 
 mod cusolver;
 mod discovery;
 mod probe;
 mod real;
 mod sandbox;
+mod windows;
 
 use std::process::ExitCode;
 
@@ -18,7 +22,8 @@ fn main() -> ExitCode {
         Some(probe::ARGUMENT) => probe::report(),
         Some(cusolver::ARGUMENT) => cusolver::report(),
         _ => {
-            let trials = [discovery::trials(), real::trials(), cusolver::trials()];
+            let trials =
+                [discovery::trials(), real::trials(), cusolver::trials(), windows::trials()];
             let trials = trials.into_iter().flatten().collect();
             return libtest_mimic::run(&Arguments::from_args(), trials).exit_code();
         }

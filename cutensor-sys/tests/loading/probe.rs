@@ -5,6 +5,8 @@ use std::ptr::null_mut;
 use cutensor_sys::{Api, Library, cutensorStatus_t, v1};
 
 pub const ARGUMENT: &str = "--probe";
+/// The variable that names a program to run as the child, in place of this one.
+pub const SETTING: &str = "CUTENSOR_TEST_PROBE";
 
 /// Prints the search's error, or else one `key: value` line for each fact about the library.
 pub fn report() {

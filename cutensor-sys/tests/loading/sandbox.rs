@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Context, Result};
 use cutensor_double::run;
@@ -36,10 +36,14 @@ impl Sandbox {
     /// Its symbols get a version named after it, as in NVIDIA's libraries.
     pub fn library(&self, file: &str, source: &str, needs: &[&str]) -> Result<()> {
         let name = file.rsplit('/').next().unwrap_or(file);
-        let versions = self.write("versions.map", &format!("{name} {{ global: *; }};"))?;
-        run(Command::new("cc")
-            .args(["-shared", "-fPIC", &format!("-Wl,-soname,{name},--no-as-needed")])
-            .arg(format!("-Wl,--version-script,{}", versions.display()))
+        let mut compiler = Command::new(env::var_os("CUTENSOR_TEST_CC").unwrap_or("cc".into()));
+        if !name.ends_with(".dll") {
+            let versions = self.write("versions.map", &format!("{name} {{ global: *; }};"))?;
+            compiler.arg(format!("-Wl,-soname,{name},--no-as-needed"));
+            compiler.arg(format!("-Wl,--version-script,{}", versions.display()));
+        }
+        run(compiler
+            .args(["-shared", "-fPIC"])
             .arg(self.write("library.c", source)?)
             .args(needs.iter().map(|library| self.path(library)))
             .arg("-o")
@@ -71,8 +75,7 @@ impl Sandbox {
 
     /// A driver that supports this version of CUDA.
     pub fn driver(&self, cuda: u32) -> Result<()> {
-        let source = format!("int cuDriverGetVersion(int *out) {{ *out = {cuda}; return 0; }}");
-        self.library(&format!("{SYSTEM}/libcuda.so.1"), &source, &[])
+        self.library(&format!("{SYSTEM}/libcuda.so.1"), &driver_source(cuda), &[])
     }
 
     /// Searches with only these variables set. In their values and in the report, `~` is the sandbox.
@@ -83,20 +86,26 @@ impl Sandbox {
     /// As [`find`](Self::find), with the probe that `argument` selects.
     pub fn find_with(&self, argument: &str, variables: &[(&str, &str)]) -> Result<Report> {
         let root = self.0.path().to_str().context("the temporary folder is not Unicode")?;
-        let text = run(Command::new(std::env::current_exe()?)
+        let probe = env::var_os(probe::SETTING).unwrap_or(env::current_exe()?.into());
+        let text = run(Command::new(probe)
             .arg(argument)
             .current_dir(root)
             .env_clear()
             .env("LD_LIBRARY_PATH", self.path(SYSTEM))
             .envs(variables.iter().map(|(name, value)| (name, value.replace('~', root)))))?;
-        Ok(Report(text.replace(root, "~")))
+        // Wine's drive Z is the root of the file system.
+        Ok(Report(text.replace('\\', "/").replace("Z:/", "/").replace(root, "~")))
     }
+}
+
+pub fn driver_source(cuda: u32) -> String {
+    format!("int cuDriverGetVersion(int *out) {{ *out = {cuda}; return 0; }}")
 }
 
 pub fn cutensor_source(version: u32, cuda: u32) -> String {
     let mut source = format!(
-        "unsigned long cutensorGetVersion() {{ return {version}; }}\n\
-         unsigned long cutensorGetCudartVersion() {{ return {cuda}; }}\n\
+        "__SIZE_TYPE__ cutensorGetVersion() {{ return {version}; }}\n\
+         __SIZE_TYPE__ cutensorGetCudartVersion() {{ return {cuda}; }}\n\
          const char *cutensorGetErrorString() {{ return \"\"; }}\n"
     );
     let bindings =

@@ -1,5 +1,8 @@
 //! The system's dynamic loader, and what its errors mean.
 
+#[cfg(windows)]
+mod windows;
+
 use std::error::Error as _;
 use std::path::Path;
 
@@ -23,13 +26,17 @@ impl SharedLibrary {
             use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
             Library::open(Some(path), RTLD_NOW | RTLD_LOCAL).map(Into::into)
         };
-        #[cfg(not(unix))]
+        #[cfg(windows)]
         // SAFETY: the caller vouches for the library.
         let opened = unsafe { libloading::Library::new(path) };
 
         opened.map(Self).map_err(|error| {
             let message = error.source().map_or_else(|| error.to_string(), ToString::to_string);
-            if cfg!(windows) { windows_error(path, message) } else { unix_error(path, message) }
+            #[cfg(unix)]
+            return explain(path, message);
+            #[cfg(windows)]
+            // SAFETY: the caller vouches for the library, and so for those that it imports.
+            return unsafe { windows::explain(path, message) };
         })
     }
 
@@ -80,7 +87,8 @@ impl SharedLibrary {
 }
 
 /// Reads a message of `dlerror`, which begins with the file at fault.
-fn unix_error(path: &Path, message: String) -> OpenError {
+#[cfg(unix)]
+fn explain(path: &Path, message: String) -> OpenError {
     match message.split_once(": ") {
         Some((file, reason)) if reason.ends_with("No such file or directory") => {
             if Path::new(file) == path {
@@ -89,35 +97,8 @@ fn unix_error(path: &Path, message: String) -> OpenError {
                 OpenError::MissingDependency(file.to_owned())
             }
         }
+        // macOS lists each place that it tried.
+        _ if message.contains("(no such file") && !path.is_file() => OpenError::NotFound,
         _ => OpenError::Refused(message),
-    }
-}
-
-/// Reads an error of `LoadLibraryExW`, which is the same whichever module is missing.
-fn windows_error(path: &Path, message: String) -> OpenError {
-    const MODULE_NOT_FOUND: &str = "(os error 126)";
-    if !message.ends_with(MODULE_NOT_FOUND) {
-        OpenError::Refused(message)
-    } else if path.is_file() {
-        OpenError::MissingDependency("cublasLt64_*.dll".to_owned())
-    } else {
-        OpenError::NotFound
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn windows_tells_a_missing_dependency_by_the_file_being_there() {
-        let missing = || "The specified module could not be found. (os error 126)".to_owned();
-        let file = tempfile::NamedTempFile::new().unwrap();
-        let dependency = OpenError::MissingDependency("cublasLt64_*.dll".to_owned());
-        assert_eq!(windows_error(file.path(), missing()), dependency);
-        assert_eq!(windows_error(Path::new("cutensor.dll"), missing()), OpenError::NotFound);
-
-        let invalid = "%1 is not a valid Win32 application. (os error 193)".to_owned();
-        assert_eq!(windows_error(file.path(), invalid.clone()), OpenError::Refused(invalid));
     }
 }
