@@ -77,9 +77,11 @@ impl Toolkit {
             [oldest, ..] if card < oldest => flaw(
                 format!("CUDA {release} is too new for {card}: its oldest target is {oldest}"),
                 &match self.release().0 {
-                    13 => "run `cargo xtask setup --cuda 12`, or point CUDA_HOME at a toolkit from \
+                    13 => {
+                        "run `cargo xtask setup --cuda 12`, or point CUDA_HOME at a toolkit from \
                            before CUDA 13"
-                        .to_owned(),
+                            .to_owned()
+                    }
                     major => format!("point CUDA_HOME at a toolkit from before CUDA {major}"),
                 },
             ),

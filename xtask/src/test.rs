@@ -10,6 +10,17 @@ use cutensor_double::{Double, cudnn};
 
 use crate::{bundle, cargo, cutensor, doubles, linalg, mpi, package, portability, released, sim};
 
+/// Leaves out what is too much for Valgrind or qemu, and has little to do with the CPU's kernels.
+pub const SKIP_SLOW: [&str; 5] = [
+    // Valgrind keeps a shadow of every byte, which huge sizes would exhaust.
+    "--skip=limits::",
+    "--skip=bad_input::sizes",
+    // These search and parse in safe code.
+    "--skip=network::planning",
+    "--skip=einsum::thousands",
+    "--skip=einsum::arbitrary_strings",
+];
+
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Stage {
     /// `cargo test` with the features `linalg` and `npy`, and with the toolkit and the real cuTENSOR libraries at hand
@@ -40,13 +51,21 @@ pub enum Stage {
     Memcheck,
     /// New crates on the packages and on the last commit. Not run by default, as it builds from scratch
     Packages,
-    /// `cargo check` for Windows and aarch64 with the oldest Rust. Not run by default; needs micromamba
+    /// With the oldest Rust, `cargo check` for Windows and a sample of `aarch64`. Not run by default
     Portability,
+    /// The CPU's tests, the command and the search for libraries, under qemu. Not run by default
+    Aarch64,
+    /// The same for Windows, under Wine. Not run by default
+    Windows,
+    /// `cargo check` for macOS. Not run by default
+    Macos,
 }
 
 impl Stage {
     fn is_default(self) -> bool {
-        !matches!(self, Self::Memcheck | Self::Packages | Self::Portability)
+        let elsewhere =
+            matches!(self, Self::Portability | Self::Aarch64 | Self::Windows | Self::Macos);
+        !(elsewhere || matches!(self, Self::Memcheck | Self::Packages))
     }
 }
 
@@ -72,6 +91,9 @@ pub fn run(stages: &[Stage]) -> Result<()> {
             Stage::Memcheck => memcheck(),
             Stage::Packages => package::test(),
             Stage::Portability => portability::test(),
+            Stage::Aarch64 => portability::aarch64::test(),
+            Stage::Windows => portability::windows::test(),
+            Stage::Macos => portability::check_macos(),
         }?;
         eprintln!("Stage {stage:?} passed in {} s", start.elapsed().as_secs());
     }
@@ -141,7 +163,10 @@ fn memcheck() -> Result<()> {
     let memcheck = |name: &str| {
         let test = cargo::executable(&tests, name)?;
         let mut valgrind = Command::new("valgrind");
-        valgrind.args(["--quiet", "--error-exitcode=1"]).arg(test).args(["--quiet", "--skip=linalg::"]);
+        valgrind
+            .args(["--quiet", "--error-exitcode=1"])
+            .arg(test)
+            .args(["--quiet", "--skip=linalg::"]);
         anyhow::Ok(valgrind)
     };
     eprintln!("Problems of many blocks under memcheck");
@@ -149,11 +174,7 @@ fn memcheck() -> Result<()> {
     let conformance = |set: &str, sample: &str| {
         eprintln!("Conformance under memcheck, with at most {set}");
         let mut valgrind = memcheck("conformance")?;
-        // Valgrind keeps a shadow of every byte, which the tests of huge sizes would exhaust.
-        valgrind.args(["--skip", "limits::", "--skip", "bad_input::sizes"]);
-        // These search and parse in safe code, and would take most of the time.
-        let planning = ["network::planning", "einsum::thousands", "einsum::arbitrary_strings"];
-        valgrind.args(planning.map(|name| format!("--skip={name}")));
+        valgrind.args(SKIP_SLOW);
         let settings = [
             ("CUTENSOR_TEST_TARGETS", "cpu"),
             ("CUTENSOR_CPU_ISA", set),

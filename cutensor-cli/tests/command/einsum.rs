@@ -183,7 +183,7 @@ fn long_work_shows_a_bar_on_a_terminal_only() {
 
     assert_eq!(cutensor(&arguments).current_dir(&folder).exits(0).err, "");
     let mut on_terminal = std::process::Command::new("script");
-    on_terminal.args(["-qec", &format!("'{}' {arguments}", crate::run::BINARY), "/dev/null"]);
+    on_terminal.args(["-qec", &format!("'{}' {arguments}", crate::run::binary()), "/dev/null"]);
     assert_mentions(&on_terminal.env("TERM", "xterm").current_dir(&folder).exits(0).out, &["0%"]);
 }
 

@@ -120,11 +120,11 @@ mod unix {
     use std::process::Command;
 
     use super::*;
-    use crate::run::BINARY;
+    use crate::run::binary;
 
     fn shell(script: &str, folder: &TempDir) -> Command {
         let mut shell = Command::new("sh");
-        shell.args(["-ec", script, BINARY]).current_dir(folder);
+        shell.args(["-ec", script, &binary()]).current_dir(folder);
         shell
     }
 

@@ -6,12 +6,16 @@ use std::process::Command;
 
 use serde_json::Value;
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_cutensor");
 pub const ARRAYS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/command/arrays");
+
+/// The command's file. `cargo xtask test aarch64` has an emulated one take its place.
+pub fn binary() -> String {
+    std::env::var("CUTENSOR_TEST_COMMAND").unwrap_or(env!("CARGO_BIN_EXE_cutensor").to_owned())
+}
 
 /// The command with these arguments, in the folder of the arrays that NumPy wrote.
 pub fn cutensor(arguments: &str) -> Command {
-    let mut command = Command::new(BINARY);
+    let mut command = Command::new(binary());
     command.args(arguments.split_whitespace()).current_dir(ARRAYS);
     command
 }

@@ -45,7 +45,8 @@ impl Installation {
     pub fn library(&self, name: &str, flags: &str) -> PathBuf {
         let path = self.place(name);
         let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/command/doctor/fake.c");
-        let mut compiler = Command::new("cc");
+        let mut compiler =
+            Command::new(std::env::var_os("CUTENSOR_TEST_CC").unwrap_or("cc".into()));
         compiler.args(["-shared", "-fPIC", source, "-o"]).arg(&path).args(flags.split(' '));
         compiler.current_dir(&self.root).exits(0);
         path

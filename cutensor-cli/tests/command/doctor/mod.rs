@@ -68,7 +68,13 @@ fn a_toolkit_that_does_not_suit_the_card_or_the_driver_is_explained() {
         (86, 13000, "11.2", "too old for the kernels, which need 12.0", "CUDARC_CUDA_VERSION"),
         (70, 13000, "13.0", "too new for sm_70: its oldest target is sm_75", "before CUDA 13"),
         (130, 13000, "13.0", "does not know sm_130", "newer toolkit"),
-        (86, 12040, "13.0", "for CUDA 12.4, is too old for what CUDA 13.0 builds", "setup --cuda 12"),
+        (
+            86,
+            12040,
+            "13.0",
+            "for CUDA 12.4, is too old for what CUDA 13.0 builds",
+            "setup --cuda 12",
+        ),
     ] {
         let installation = Installation::with(Driver { card, version, ..Driver::SOUND });
         installation.nvcc(release, "75 80 86 90", ":");

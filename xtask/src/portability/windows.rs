@@ -1,0 +1,72 @@
+//! Windows on x86-64, under Wine.
+//!
+//! The target is the one that Windows users have. Microsoft's libraries are not to be had on Linux,
+//! so programs are linked against Wine's own DLLs, with the start-up code in `windows/startup.c`.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use super::{Emulated, PROGRAMS, Rust, quoted, target_dir};
+use crate::cargo;
+
+pub const TARGET: &str = "x86_64-pc-windows-msvc";
+const CC: &str = "x86_64-w64-mingw32-gcc";
+const WINE_DLLS: &str = "/usr/lib/x86_64-linux-gnu/wine/x86_64-windows";
+
+pub fn test() -> Result<()> {
+    let folder = target_dir().join("wine");
+    let flags = prepare_linking(&folder.join("lib"))?;
+    let mut build = Rust::oldest()?.cargo("test", TARGET);
+    build.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")).args(PROGRAMS);
+
+    let prefix = folder.join("prefix");
+    let programs = Emulated {
+        built: cargo::artifacts(build)?,
+        emulator: format!("/usr/bin/env WINEDEBUG=-all WINEPREFIX={} wine", quoted(&prefix)),
+    };
+    cargo::run(Command::new("wineboot").env("WINEDEBUG", "-all").env("WINEPREFIX", &prefix))?;
+    compile("-shared", "prng.c", &prefix.join("drive_c/windows/system32/bcryptprimitives.dll"))?;
+
+    programs.test_discovery(CC, &["windows::"])?;
+    cargo::run(&mut programs.test("command")?)?;
+    programs.test_cpu_engine()
+}
+
+/// Fills `folder` with what the linker needs, and returns the flags for rustc.
+fn prepare_linking(folder: &Path) -> Result<Vec<String>> {
+    if !folder.exists() {
+        let dlls = fs::read_dir(WINE_DLLS).context("this needs Debian's wine64")?;
+        fs::create_dir_all(folder)?;
+        for dll in dlls {
+            let dll = dll?.path();
+            // `msvcrt.lib` has come to mean the Universal CRT.
+            let name = match dll.file_name().and_then(|name| name.to_str()?.strip_suffix(".dll")) {
+                None | Some("msvcrt") => continue,
+                Some("ucrtbase") => "msvcrt",
+                Some(name) => name,
+            };
+            symlink(&dll, folder.join(format!("{name}.lib")))?;
+        }
+    }
+    compile("-c", "startup.c", &folder.join("startup.o"))?;
+
+    let folder = folder.display();
+    let arguments = [
+        // In this mode a DLL serves as its own import library.
+        "/lldmingw".to_owned(),
+        format!("/libpath:{folder}"),
+        format!("{folder}/startup.o"),
+        "/alternatename:??_7type_info@@6B@=type_info_vtable".to_owned(),
+    ];
+    let arguments = arguments.map(|argument| format!("-Clink-arg={argument}"));
+    Ok(["-Dwarnings", "-Clinker=rust-lld"].map(String::from).into_iter().chain(arguments).collect())
+}
+
+fn compile(mode: &str, source: &str, output: &Path) -> Result<()> {
+    let source = cargo::workspace_root().join("xtask/src/portability/windows").join(source);
+    cargo::run(Command::new(CC).args(["-O1", mode]).arg(source).arg("-o").arg(output))
+}
