@@ -1,14 +1,18 @@
 //! The vocabulary that the `cutensor` crate shares with its CPU kernels: element types, operators,
-//! axes and problems. What `cutensor` does not export may change with any release.
+//! axes, blocks and problems. What `cutensor` does not export may change with any release.
 
 pub mod axes;
+mod blocks;
 mod element;
+mod grouped;
 mod operator;
 mod precision;
 mod problem;
 
 pub use axes::{A, Axes, Axis, B, C, D, volume};
+pub use blocks::{BlockLayout, Coordinates, MAX_BLOCKS};
 pub use element::ElementType;
+pub use grouped::{GroupedProblem, MAX_PAIRS, Matching, Mismatch, ModeAxes, Pair};
 pub use operator::{Binary, Reduce, Unary};
 pub use precision::Precision;
 pub use problem::{ContractionProblem, ElementwiseProblem, Input, Problem, ReductionProblem};

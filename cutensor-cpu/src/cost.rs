@@ -9,6 +9,8 @@ pub(crate) const MOVED_BYTES_PER_CYCLE: f64 = 16.0;
 /// What one core can write beyond its own caches.
 pub(crate) const WRITTEN_BYTES_PER_CYCLE: f64 = 8.0;
 
+/// Starting a routine, however little it has to do.
+pub(crate) const CALL_CYCLES: f64 = 150.0;
 /// A unary operator, for each element.
 pub(crate) const FUNCTION_CYCLES: f64 = 4.0;
 /// Copying a vector, or a shorter run.

@@ -11,6 +11,7 @@
 //! | `fold` | Reductions, and contractions that reuse little: dot, Hadamard, matrix-vector |
 //! | `gate` | Contractions with an operand of a few elements, such as a quantum gate |
 //! | `tiny` | Contractions too small for vectors, alone or in long batches |
+//! | `grouped` | Block-sparse contractions, by a plan of the above for each shape |
 //! | `map` | Element-wise operations and permutations |
 //! | `functions` | The unary operators |
 //! | `copy` | The packing, transposing and scattering of blocks, for all of the above |
@@ -28,6 +29,7 @@ mod epilogue;
 mod fold;
 mod functions;
 mod gate;
+mod grouped;
 mod layout;
 mod lookahead;
 mod map;

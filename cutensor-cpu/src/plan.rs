@@ -1,10 +1,11 @@
 //! Choosing a routine for a problem, and giving it threads and scratch memory.
 
-use cutensor_core::{ContractionProblem, Problem, volume};
+use cutensor_core::{ContractionProblem, GroupedProblem, Problem, volume};
 use num_complex::Complex64;
 
 use crate::fold::{self, Fold};
 use crate::gate::Gate;
+use crate::grouped::Grouped;
 use crate::layout::with_byte_strides;
 use crate::map::Map;
 use crate::memory::{ALLOCATION_OVERHEAD, LINE, Pointer};
@@ -57,6 +58,26 @@ impl Plan {
         is_parallel.then(|| plan(shrink, usize::MAX)).filter(fits).unwrap_or(serial)
     }
 
+    /// As [`new`](Self::new), for a block-sparse contraction.
+    pub fn grouped(problem: &GroupedProblem, set: InstructionSet, scratch_limit: usize) -> Self {
+        let routine = Box::new(Grouped::new(problem, set, scratch_limit));
+        Self {
+            needs: routine.needs(),
+            routine,
+            scratch_limit,
+            #[cfg(test)]
+            reach: crate::tests::grouped::reach(problem),
+        }
+    }
+
+    pub(crate) fn routine(&self) -> &dyn Routine {
+        &*self.routine
+    }
+
+    pub(crate) fn needs(&self) -> &Needs {
+        &self.needs
+    }
+
     /// Says which code will run.
     pub fn name(&self) -> String {
         self.routine.name()
@@ -86,7 +107,12 @@ impl Plan {
 
     #[inline]
     fn workers(&self) -> usize {
-        threads::workers_for(self.needs.cycles, self.needs.tasks)
+        self.workers_up_to(usize::MAX)
+    }
+
+    #[inline]
+    pub(crate) fn workers_up_to(&self, most: usize) -> usize {
+        threads::workers_for(self.needs.cycles, self.needs.tasks.min(most))
     }
 
     /// Computes D from the operands `[A, B, C, D]`, on the current rayon pool if that pays. With less

@@ -4,8 +4,8 @@ use std::fmt::Debug;
 
 use num_complex::Complex64;
 
-use crate::InstructionSet;
 use crate::memory::Pointer;
+use crate::{InstructionSet, threads};
 
 /// What a routine is planned for, beside its problem.
 #[derive(Clone, Copy, Debug)]
@@ -44,6 +44,12 @@ impl Needs {
     #[inline]
     pub fn bytes(&self, workers: usize) -> usize {
         self.shared_bytes + workers * self.bytes_per_worker
+    }
+
+    /// Whether a second thread would pay.
+    #[inline]
+    pub fn is_divisible(&self) -> bool {
+        threads::is_divisible(self.cycles, self.tasks)
     }
 
     /// The most workers that `bytes` have room for.

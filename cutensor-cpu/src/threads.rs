@@ -37,10 +37,16 @@ pub fn has_threads() -> bool {
     rayon::current_thread_index().is_some() || *HAS_GLOBAL_POOL
 }
 
+/// Whether about `cycles` of work in so many `tasks` repay a second thread.
+#[inline]
+pub(crate) fn is_divisible(cycles: f64, tasks: usize) -> bool {
+    tasks >= 2 && cycles >= MIN_SHARED_CYCLES
+}
+
 /// The number of threads worth using for about `cycles` of work, up to `most`.
 #[inline]
 pub(crate) fn workers_for(cycles: f64, most: usize) -> usize {
-    if most < 2 || cycles < MIN_SHARED_CYCLES || !has_threads() {
+    if !is_divisible(cycles, most) || !has_threads() {
         return 1;
     }
     ((cycles / CYCLES_PER_WORKER) as usize).clamp(2, most).min(rayon::current_num_threads())

@@ -1,11 +1,12 @@
 //! The CPU engine: hands problems to the kernels of `cutensor-cpu`.
 
 use std::env;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use cutensor_cpu::{InstructionSet, Plan};
 
 use super::{Arguments, Kernel, Loaded, Planner, Planning, Refusal, Request};
+use crate::problem::GroupedProblem;
 use crate::{Error, Result};
 
 /// The environment variable that caps the instruction set.
@@ -39,6 +40,14 @@ struct Cpu;
 impl Planner for Cpu {
     fn plan(&self, request: &Request, _: Planning<'_>) -> Result<Box<dyn Kernel>, Refusal> {
         Ok(Box::new(Plan::new(&request.problem, instruction_set()?, request.workspace_limit)))
+    }
+
+    fn plan_grouped(
+        &self,
+        request: &Request<&Arc<GroupedProblem>>,
+        _: Planning<'_>,
+    ) -> Result<Box<dyn Kernel>, Refusal> {
+        Ok(Box::new(Plan::grouped(request.problem, instruction_set()?, request.workspace_limit)))
     }
 }
 

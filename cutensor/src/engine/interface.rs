@@ -1,12 +1,13 @@
 //! What the rest of the crate asks of an engine.
 
 use std::fmt::Debug;
+use std::sync::Arc;
 
 use num_complex::Complex64;
 
 use crate::memory::{Address, Stream, StreamHandle, Workspace};
 use crate::options::Options;
-use crate::problem::{ConvolutionProblem, Problem, Task};
+use crate::problem::{ConvolutionProblem, GroupedProblem, Problem, Task};
 use crate::{Error, Result};
 
 /// An engine, loaded for the host or for one CUDA context, and shared by all its streams.
@@ -25,6 +26,15 @@ pub(crate) trait Planner: Debug + Send + Sync {
         _: Planning<'_>,
     ) -> Result<Box<dyn Kernel>, Refusal> {
         Err(Refusal::Declined("it has no kernels for convolutions".to_owned()))
+    }
+
+    /// The blocks have no more alignment than their elements, whatever their buffer's is.
+    fn plan_grouped(
+        &self,
+        _: &Request<&Arc<GroupedProblem>>,
+        _: Planning<'_>,
+    ) -> Result<Box<dyn Kernel>, Refusal> {
+        Err(Refusal::Declined("it has no kernels for block-sparse tensors".to_owned()))
     }
 
     /// Runs `job` on `stream` and waits. Returns whether every iteration converged.
@@ -72,6 +82,7 @@ impl dyn Planner + '_ {
             Task::Convolution(problem) => {
                 self.plan_convolution(&request.with_problem(&**problem), planning)
             }
+            Task::Grouped(problem) => self.plan_grouped(&request.with_problem(problem), planning),
         }
     }
 }

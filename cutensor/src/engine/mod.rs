@@ -71,7 +71,7 @@ pub(crate) enum Work {
 impl Work {
     pub fn of(task: &Task) -> Self {
         match task {
-            Task::Single(_) => Self::Problems,
+            Task::Single(_) | Task::Grouped(_) => Self::Problems,
             Task::Convolution(_) => Self::Convolutions,
         }
     }

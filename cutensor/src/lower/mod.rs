@@ -129,6 +129,7 @@ impl Lowered {
                     convolution::compile(device, problem, alignments, options)
                 })
             }
+            (Task::Grouped(_), _) => unreachable!("no dense operation lowers to blocks"),
         }
     }
 }

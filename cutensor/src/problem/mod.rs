@@ -2,10 +2,12 @@
 
 mod convolution;
 
+use std::sync::Arc;
+
 pub(crate) use convolution::{ConvolutionProblem, MAX_PADDED_EXTENT, Pass, Spatial};
 pub(crate) use cutensor_core::{
-    A, Axes, Axis, B, C, ContractionProblem, D, ElementType, ElementwiseProblem, Input, Problem,
-    ReductionProblem, axes, volume,
+    A, Axes, Axis, B, C, ContractionProblem, D, ElementType, ElementwiseProblem, GroupedProblem,
+    Input, Problem, ReductionProblem, axes, volume,
 };
 
 /// The work of one kernel.
@@ -14,6 +16,7 @@ pub(crate) use cutensor_core::{
 pub(crate) enum Task {
     Single(Problem),
     Convolution(Box<ConvolutionProblem>),
+    Grouped(Arc<GroupedProblem>),
 }
 
 impl Task {
@@ -21,6 +24,7 @@ impl Task {
         match self {
             Self::Single(problem) => problem.flops(),
             Self::Convolution(problem) => problem.flops(),
+            Self::Grouped(problem) => problem.flops(),
         }
     }
 
@@ -28,6 +32,7 @@ impl Task {
         match self {
             Self::Single(problem) => problem.bytes(with_addend),
             Self::Convolution(problem) => problem.bytes(),
+            Self::Grouped(problem) => problem.bytes(with_addend),
         }
     }
 
@@ -35,6 +40,7 @@ impl Task {
         match self {
             Self::Single(problem) => problem.output(),
             Self::Convolution(problem) => problem.element,
+            Self::Grouped(problem) => problem.element,
         }
     }
 
@@ -44,7 +50,7 @@ impl Task {
             Self::Single(problem) => {
                 problem.elements()[slot].filter(|_| !problem.is_in_place(slot))
             }
-            Self::Convolution(problem) => (slot != C).then_some(problem.element),
+            Self::Convolution(_) | Self::Grouped(_) => (slot != C).then_some(self.output()),
         }
     }
 
@@ -57,7 +63,13 @@ impl Task {
             Self::Convolution(problem) => {
                 problem.layouts[slot].axes().map(|(_, extent, stride)| (extent, stride)).collect()
             }
+            Self::Grouped(problem) => vec![(problem.matching.layout(slot).elements().max(1), 1)],
         }
+    }
+
+    /// What it holds on the heap, where that can be much.
+    pub fn heap_bytes(&self) -> usize {
+        if let Self::Grouped(problem) = self { problem.matching.heap_bytes() } else { 0 }
     }
 }
 

@@ -36,15 +36,26 @@ impl Device {
         options: Options,
     ) -> Result<Arc<Executable>> {
         self.executable(("task", task, constant, alignments), options, || {
-            let instruction = Instruction::direct(task.clone()).reading(constant);
-            let program = Program { instructions: vec![instruction], ..Program::default() };
-            self.link(program, &alignments, &|device, task, alignments, _| {
-                let engine = options.engine.or(device.pinned_for(Work::of(&task)));
-                let (options, workspace_limit) =
-                    (Options { engine, ..options }, self.workspace_limit());
-                let request = Request { problem: task, alignments, options, workspace_limit };
-                device.choose(request, PassedOver::default())
-            })
+            self.compile_task(task.clone(), constant, alignments, options)
+        })
+    }
+
+    /// The same past the cache, for a task that has a shorter key than itself.
+    pub(crate) fn compile_task(
+        &self,
+        task: Task,
+        constant: Option<Constant>,
+        alignments: [usize; 4],
+        options: Options,
+    ) -> Result<Executable> {
+        let instruction = Instruction::direct(task).reading(constant);
+        let program = Program { instructions: vec![instruction], ..Program::default() };
+        self.link(program, &alignments, &|device, task, alignments, _| {
+            let engine = options.engine.or(device.pinned_for(Work::of(&task)));
+            let (options, workspace_limit) =
+                (Options { engine, ..options }, self.workspace_limit());
+            let request = Request { problem: task, alignments, options, workspace_limit };
+            device.choose(request, PassedOver::default())
         })
     }
 

@@ -132,6 +132,11 @@ impl Executable {
         }
     }
 
+    /// Of the launch with the most work.
+    pub fn flops(&self) -> f64 {
+        self.main().request.problem.flops()
+    }
+
     /// The least with which it runs.
     pub fn workspace_bytes(&self) -> usize {
         let Self { launches, scratch, .. } = self.current();
@@ -147,8 +152,10 @@ impl Cached for Executable {
         let choices = self.launches.iter().map(|launch| &launch.choice);
         let distinct = choices.filter(|choice| seen.insert(Arc::as_ptr(choice)));
         // The reason's parts are kept apart once more.
-        let bytes =
-            |it: &Arc<Choice>| size_of::<Choice>() + 2 * it.reason.len() + it.kernel.heap_bytes();
+        let bytes = |it: &Arc<Choice>| {
+            let held = it.kernel.heap_bytes() + it.request.problem.heap_bytes();
+            size_of::<Choice>() + 2 * it.reason.len() + held
+        };
         size_of_val(&*self.launches) + distinct.map(bytes).sum::<usize>()
     }
 }

@@ -1,0 +1,218 @@
+//! The contraction of block-sparse tensors, as a group of dense products.
+
+use std::sync::Arc;
+
+use hashbrown::{HashMap, HashSet};
+
+use crate::axes::normalize;
+use crate::{
+    A, Axes, Axis, B, BlockLayout, C, ContractionProblem, Coordinates, D, ElementType, MAX_BLOCKS,
+    Precision, Unary,
+};
+
+/// The most pairs of blocks that may meet in one contraction.
+pub const MAX_PAIRS: usize = 1 << 26;
+
+/// A mode's axis in each slot, if it has one there. C's is D's.
+///
+/// It is in at least two of A, B and D, with the same sections in each.
+pub type ModeAxes = [Option<usize>; 4];
+
+/// A block of A and a block of B, by their numbers.
+pub type Pair = [u32; 2];
+
+/// For each block of D, `D = alpha * sum over its pairs of A * B + beta * D`, with the scalars
+/// `[alpha, beta, _]`.
+///
+/// Each slot's address is that of its buffer. C is D itself, and is never read when beta is 0. A pair's
+/// blocks and its block of D all have elements. D has some, but A or B may have none.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct GroupedProblem {
+    /// The type of every operand, which is not one of 16 bits.
+    pub element: ElementType,
+    /// What the products may give up.
+    pub precision: Precision,
+    /// Whether A and B are conjugated. Never set for a real type.
+    pub conjugate: [bool; 2],
+    /// Which blocks meet.
+    pub matching: Matching,
+}
+
+/// The pairs of blocks that add up to each block of a result.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Matching {
+    layouts: [Arc<BlockLayout>; 4],
+    modes: Vec<ModeAxes>,
+    /// Where the pairs of each block of D start, and where the last ones end.
+    starts: Vec<u32>,
+    pairs: Vec<Pair>,
+}
+
+/// Why blocks could not be matched.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Mismatch {
+    /// More than [`MAX_PAIRS`] meet.
+    Pairs(usize),
+    /// The result has more than [`MAX_BLOCKS`].
+    Blocks,
+    /// D lacks this block of the result.
+    Lacks(Coordinates),
+}
+
+impl Matching {
+    /// Matches the blocks of `[A, B, D]`, in a time proportional to the blocks and the pairs. `modes`
+    /// has each axis of each once.
+    pub fn new([a, b, d]: [Arc<BlockLayout>; 3], modes: Vec<ModeAxes>) -> Result<Self, Mismatch> {
+        let numbers: HashMap<_, _> = (0..d.count()).map(|it| (d.coordinates(it), it)).collect();
+        let (mut met, mut starts) = (Vec::new(), vec![0_u32; d.count() + 1]);
+        for_each_pair([&a, &b], &modes, |pair, result| {
+            let &block = numbers.get(result).ok_or_else(|| Mismatch::Lacks(result.into()))?;
+            starts[block + 1] += 1;
+            met.push((block as u32, pair));
+            Ok(())
+        })?;
+        drop(numbers);
+
+        // A counting sort, which keeps each block's pairs in the order of A's blocks.
+        (0..d.count()).for_each(|block| starts[block + 1] += starts[block]);
+        let (mut next, mut pairs) = (starts.clone(), vec![[0; 2]; met.len()]);
+        for (block, pair) in met {
+            pairs[next[block as usize] as usize] = pair;
+            next[block as usize] += 1;
+        }
+        Ok(Self { layouts: [a, b, d.clone(), d], modes, starts, pairs })
+    }
+
+    /// The blocks of the result that some pair of `[A, B]` adds to, ascending.
+    pub fn reached(
+        inputs: [&BlockLayout; 2],
+        modes: &[ModeAxes],
+    ) -> Result<Vec<Coordinates>, Mismatch> {
+        let mut reached = HashSet::<Coordinates>::new();
+        for_each_pair(inputs, modes, |_, result| {
+            reached.get_or_insert_with(result, |result| result.into());
+            if reached.len() > MAX_BLOCKS { Err(Mismatch::Blocks) } else { Ok(()) }
+        })?;
+        let mut reached = Vec::from_iter(reached);
+        reached.sort_unstable();
+        Ok(reached)
+    }
+
+    /// The blocks of `slot`.
+    pub fn layout(&self, slot: usize) -> &BlockLayout {
+        &self.layouts[slot]
+    }
+
+    /// Every mode.
+    pub fn modes(&self) -> &[ModeAxes] {
+        &self.modes
+    }
+
+    /// The number of pairs that meet.
+    pub fn pair_count(&self) -> usize {
+        self.pairs.len()
+    }
+
+    /// Each block of D that has elements, with its pairs in the order of their sum. There may be none.
+    pub fn sums(&self) -> impl Iterator<Item = (usize, &[Pair])> + Clone {
+        let start = |block: usize| self.starts[block] as usize;
+        self.layout(D).filled().map(move |it| (it, &self.pairs[start(it)..start(it + 1)]))
+    }
+
+    /// The multiply-adds of the `pair` of a `block` of D.
+    pub fn products(&self, block: usize, [a, _]: Pair) -> f64 {
+        let summed = self.modes.iter().filter(|axes| axes[D].is_none()).filter_map(|axes| axes[A]);
+        let terms: usize = summed.map(|axis| self.layout(A).extent(a as usize, axis)).product();
+        terms as f64 * self.layout(D).range(block).len() as f64
+    }
+
+    /// About what it holds on the heap.
+    pub fn heap_bytes(&self) -> usize {
+        let layouts: usize = [A, B, D].iter().map(|&slot| self.layout(slot).heap_bytes()).sum();
+        layouts + size_of_val(&*self.modes) + size_of_val(&*self.starts) + size_of_val(&*self.pairs)
+    }
+}
+
+/// A hash join of the filled blocks of A and B on the modes that both have. `visit` is also given the
+/// coordinates of a pair's product.
+fn for_each_pair(
+    [a, b]: [&BlockLayout; 2],
+    modes: &[ModeAxes],
+    mut visit: impl FnMut(Pair, &[u32]) -> Result<(), Mismatch>,
+) -> Result<(), Mismatch> {
+    let axes_in = |slots: [usize; 2]| -> Vec<[usize; 2]> {
+        modes.iter().filter_map(|axes| Some([axes[slots[0]]?, axes[slots[1]]?])).collect()
+    };
+    let (shared, from_a, from_b) = (axes_in([A, B]), axes_in([A, D]), axes_in([B, D]));
+    let key = |slot: usize, block: usize| -> Coordinates {
+        shared.iter().map(|axes| [a, b][slot].coordinates(block)[axes[slot]]).collect()
+    };
+    let mut partners = HashMap::<_, Vec<u32>>::new();
+    b.filled().for_each(|block| partners.entry(key(B, block)).or_default().push(block as u32));
+    let meetings: Vec<_> =
+        a.filled().filter_map(|block| Some((block, partners.get(&key(A, block))?))).collect();
+    let count = meetings.iter().fold(0, |sum: usize, (_, it)| sum.saturating_add(it.len()));
+    if count > MAX_PAIRS {
+        return Err(Mismatch::Pairs(count));
+    }
+
+    let mut result: Coordinates = modes.iter().filter_map(|axes| axes[D].map(|_| 0)).collect();
+    for (left, rights) in meetings {
+        from_a.iter().for_each(|&[from, to]| result[to] = a.coordinates(left)[from]);
+        for &right in rights {
+            from_b.iter().for_each(|&[from, to]| result[to] = b.coordinates(right as usize)[from]);
+            visit([left as u32, right], &result)?;
+        }
+    }
+    Ok(())
+}
+
+impl GroupedProblem {
+    /// The dense product of the `pair` of a `block` of D, from the start of each of the three blocks.
+    pub fn product(&self, block: usize, [a, b]: Pair) -> ContractionProblem {
+        let (matching, blocks) = (&self.matching, [a as usize, b as usize, block, block]);
+        let strides = [A, B, C, D].map(|slot| matching.layout(slot).strides(blocks[slot]));
+        let mut groups = <[Axes; 4]>::default();
+        for axes in matching.modes() {
+            let (group, slot, axis) = match *axes {
+                [Some(axis), None, ..] => (0, A, axis),
+                [None, Some(axis), ..] => (1, B, axis),
+                [Some(axis), _, _, None] => (2, A, axis),
+                [Some(axis), ..] => (3, A, axis),
+                [None, None, ..] => unreachable!("a mode is in A or in B"),
+            };
+            groups[group].push(Axis {
+                extent: matching.layout(slot).extent(blocks[slot], axis),
+                strides: std::array::from_fn(|slot| axes[slot].map_or(0, |it| strides[slot][it])),
+            });
+        }
+        // No stride is negative, so no start moves.
+        groups.iter_mut().for_each(|axes| normalize(axes, &mut [0; 4]));
+        let ([m, n, k, batch], Self { element, precision, conjugate, .. }) = (groups, self);
+        ContractionProblem {
+            input: *element,
+            output: *element,
+            precision: *precision,
+            conjugate: [conjugate[A], conjugate[B], false],
+            activation: Unary::Identity,
+            m,
+            n,
+            k,
+            batch,
+        }
+    }
+
+    /// The real additions and multiplications.
+    pub fn flops(&self) -> f64 {
+        let pairs = self.matching.sums().flat_map(|(block, pairs)| {
+            pairs.iter().map(move |&pair| self.matching.products(block, pair))
+        });
+        pairs.fold(0.0, |sum, products| sum + products) * (2 * self.element.parts().pow(2)) as f64
+    }
+
+    /// The size of the three buffers, with D's twice if it is read too.
+    pub fn bytes(&self, with_addend: bool) -> u64 {
+        let slots = [A, B, C, D].into_iter().filter(|&slot| with_addend || slot != C);
+        slots.map(|slot| (self.matching.layout(slot).elements() * self.element.size()) as u64).sum()
+    }
+}
