@@ -23,6 +23,7 @@ const MODULES: &[&str] = &[
     "network",
     "einsum",
     "algebra",
+    "block_sparse",
     "linalg",
     "npy",
     "interop",

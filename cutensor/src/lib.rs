@@ -31,6 +31,8 @@
 //! NumPy's notation. A [`Network`] is for hundreds or thousands of them: it searches for an order,
 //! slices to fit a memory limit, and gives gradients.
 //!
+//! [`sparse`] has block-sparse tensors, with symmetries.
+//!
 //! The feature `linalg` adds the decompositions: `qr`, `svd` with truncation, `eigh`, `solve`,
 //! `least_squares`, `exp_hermitian` and `GateSplit`.
 //!
@@ -44,6 +46,7 @@
 )]
 
 mod algebra;
+mod block_sparse;
 #[doc(hidden)]
 pub mod diagnosis;
 mod dispatch;
@@ -117,6 +120,35 @@ pub use tensor::{
 pub mod cache {
     pub use crate::runtime::cache::{bytes, clear, limit, set_limit};
     pub use crate::runtime::tunings::{clear_tunings, load_tunings, save_tunings};
+}
+
+/// Block-sparse tensors, with abelian symmetries. The operations are named like the dense ones.
+///
+/// ```
+/// use cutensor::prelude::*;
+/// use cutensor::sparse::{self, BlockDescriptor, BlockTensor, Charge, Direction, Sections};
+///
+/// // Four spins with a total Sᶻ of 0 have 6 amplitudes, and not 16.
+/// let spin = Sections::charged(Direction::In, [(Charge::u1(1), 1), (Charge::u1(-1), 1)]);
+/// let allowed = BlockDescriptor::symmetric("stuv", &vec![spin; 4], Charge::u1(0))?;
+/// let state = BlockTensor::<f64>::random(&Device::best(), &allowed, 0)?;
+/// assert_eq!(allowed.stored_len(), 6);
+///
+/// let density = sparse::contract_all(&[&state, &state.at("Stuv").conj()], "sS")?;
+/// assert_eq!(Vec::from_iter(density.descriptor().blocks()), [[0, 0], [1, 1]]);
+/// # Ok::<(), cutensor::Error>(())
+/// ```
+///
+/// The feature `linalg` adds `qr`, `eigh` and `svd`. There are no fermionic signs, and no non-abelian
+/// groups.
+pub mod sparse {
+    pub use crate::block_sparse::{
+        AsBlockView, BlockContraction, BlockDescriptor, BlockElement, BlockPlan, BlockTensor,
+        BlockView, Charge, Direction, Sections, axpy, contract, contract_all, dot, norm, permute,
+        scale,
+    };
+    #[cfg(feature = "linalg")]
+    pub use crate::linalg::sectors::{BlockSvd, BlockSvdFactors, eigh, qr, svd};
 }
 
 /// The types and traits that most programs need.

@@ -22,6 +22,7 @@ mod network;
 mod permutation;
 mod plans;
 mod reduction;
+mod sparse;
 mod streams;
 mod tensors;
 
@@ -51,6 +52,7 @@ fn main() -> ExitCode {
     permutation::register(&mut suite);
     plans::register(&mut suite);
     reduction::register(&mut suite);
+    sparse::register(&mut suite);
     streams::register(&mut suite);
     tensors::register(&mut suite);
     suite.run()

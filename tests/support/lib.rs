@@ -1,5 +1,6 @@
 //! What the conformance suite is built from: its runner, test data, and plain references.
 
+mod blocks;
 mod contraction;
 mod convolution;
 mod einsum;
@@ -11,6 +12,7 @@ mod sample;
 mod shapes;
 mod suite;
 
+pub use blocks::{BlockSample, Symmetry};
 pub use contraction::{Addend, ContractionCase};
 pub use convolution::{ConvolutionCase, Geometry, Pass};
 pub use einsum::EinsumCase;

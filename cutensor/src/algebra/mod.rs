@@ -5,5 +5,6 @@ mod norm;
 mod vector;
 
 pub use gate::{Gate, apply};
+pub(crate) use norm::euclidean_norm;
 pub use norm::norm;
 pub use vector::{axpy, dot, scale};

@@ -35,7 +35,7 @@ pub fn norm<T: Element>(x: &impl AsView<T>) -> Result<T::Magnitude> {
     euclidean_norm(x.slot()).map(T::Magnitude::real_scalar)
 }
 
-fn euclidean_norm(x: Slot<'_>) -> Result<f64> {
+pub(crate) fn euclidean_norm(x: Slot<'_>) -> Result<f64> {
     let (least_exact, shift) = match x.element.is_double() {
         true => (f64::MIN_POSITIVE / f64::EPSILON, f64::MAX_EXP * 3 / 4),
         false => ((f32::MIN_POSITIVE / f32::EPSILON).into(), f32::MAX_EXP * 3 / 4),

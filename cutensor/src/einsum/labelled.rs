@@ -43,7 +43,7 @@ fn contract(operands: &[RawView<'_>], modes: &[Mode]) -> Result<RawTensor> {
     let layouts = || operands.iter().map(|operand| &operand.descriptor);
     let shapes: Vec<_> = layouts().map(|layout| (layout.modes(), layout.extents())).collect();
     let dataflow = dataflow_of(("labels", shapes, modes), first.element, None, &|| {
-        let output = result_layout(operands, modes)?;
+        let output = result_layout(&Vec::from_iter(layouts()), modes)?;
         Ok((layouts().map(TensorDescriptor::packed).collect::<Result<_>>()?, output))
     })?;
     dataflow.run(operands, Precision::Full, ONE)
@@ -57,13 +57,15 @@ struct Sighting {
 }
 
 /// Checks every mode, and gives `modes` their extents.
-fn result_layout(operands: &[RawView<'_>], modes: &[Mode]) -> Result<TensorDescriptor> {
-    let name =
-        |number: usize| format!("operand {number} ({})", operands[number].descriptor.labels());
+pub(crate) fn result_layout(
+    operands: &[&TensorDescriptor],
+    modes: &[Mode],
+) -> Result<TensorDescriptor> {
+    let name = |number: usize| format!("operand {number} ({})", operands[number].labels());
     let mut seen = HashMap::new();
-    for (operand, view) in operands.iter().enumerate() {
-        view.descriptor.check_labels(|| name(operand))?;
-        for (mode, extent, _) in view.descriptor.axes() {
+    for (operand, layout) in operands.iter().enumerate() {
+        layout.check_labels(|| name(operand))?;
+        for (mode, extent, _) in layout.axes() {
             let first = seen.entry(mode).or_insert(Sighting { operand, extent, is_shared: false });
             if first.extent != extent {
                 let tensors = [first.operand, operand].map(name);
@@ -90,7 +92,7 @@ fn result_layout(operands: &[RawView<'_>], modes: &[Mode]) -> Result<TensorDescr
         Some(first) => Ok(first.extent),
     };
     let extents = modes.iter().enumerate().map(extent).collect::<Result<Vec<_>>>()?;
-    let mut all = operands.iter().flat_map(|view| view.descriptor.modes());
+    let mut all = operands.iter().flat_map(|layout| layout.modes());
     if let Some(&mode) = all.find(|mode| !seen[mode].is_shared && !modes.contains(mode)) {
         let only = name(seen[&mode].operand);
         return Err(refuse(

@@ -8,6 +8,7 @@ use std::sync::{Arc, LazyLock};
 
 pub use builder::Einsum;
 pub use labelled::contract_all;
+pub(crate) use labelled::result_layout;
 
 use crate::network::{Dataflow, Graph, Order, Slicing};
 use crate::problem::ElementType;

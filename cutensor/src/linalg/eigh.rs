@@ -114,8 +114,8 @@ impl<'a, T: Decomposable> Eigh<'a, T> {
     /// or if the pinned engine cannot do the work.
     pub fn run(&self) -> Result<Eigensystem<T>> {
         let partition = self.partition()?;
-        let factoriser =
-            Factoriser { engine: self.options.engine, subject: &|| self.h.descriptor().name() };
+        let name = || self.h.descriptor().name();
+        let factoriser = Factoriser::new(self.options.engine, &name);
         let Factors { left, values, route, .. } =
             factoriser.run(Kind::Eigh, &partition.matrices(&self.h)?, usize::MAX)?;
         let (Partition { batch, rows, .. }, bond) =

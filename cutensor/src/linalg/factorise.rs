@@ -35,9 +35,15 @@ pub(super) struct Factoriser<'a> {
     pub engine: Option<Engine>,
     /// The operand's name in messages.
     pub subject: &'a dyn Fn() -> String,
+    /// Its share of the CPU's threads. It has at least one.
+    pub share: f64,
 }
 
-impl Factoriser<'_> {
+impl<'a> Factoriser<'a> {
+    pub fn new(engine: Option<Engine>, subject: &'a dyn Fn() -> String) -> Self {
+        Self { engine, subject, share: 1.0 }
+    }
+
     /// Factorises `matrices`, which are `bji` by position, with vectors for at most `most` values.
     /// The factors are on their device.
     pub fn run<T: Decomposable>(

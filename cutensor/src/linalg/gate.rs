@@ -86,7 +86,7 @@ impl<'a, T: Decomposable> GateSplit<'a, T> {
         let [of_left, of_right] = self.sites.each_ref().map(|site| site.descriptor());
         let subject =
             &|| format!("the product of the gate, {} and {}", of_left.name(), of_right.name());
-        let factoriser = Factoriser { engine: self.options.engine, subject };
+        let factoriser = Factoriser::new(self.options.engine, subject);
 
         let first = Core::new(&self.sites[0], &left, self.is_reduced, factoriser)?;
         let second = Core::new(&self.sites[1], &right, self.is_reduced, factoriser)?;

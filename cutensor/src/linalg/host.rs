@@ -26,8 +26,8 @@ pub(super) fn factorise<T: Decomposable>(
             values: &mut factors.values,
             right: elements_mut(&mut factors.right),
         };
-        let method =
-            (T::routines().factorise)(job, threads()).map_err(|why| factoriser.explain(why))?;
+        let method = (T::routines().factorise)(job, threads(factoriser))
+            .map_err(|why| factoriser.explain(why))?;
         factors.route.redone = method != Method::Fast;
     }
     Ok(factors)
@@ -44,11 +44,12 @@ pub(super) fn solve_by_lu<T: Decomposable>(
         matrices: elements(matrices),
         sides: elements_mut(sides),
     };
-    (T::routines().solve)(system, threads()).map_err(|why| factoriser.explain(why))
+    (T::routines().solve)(system, threads(factoriser)).map_err(|why| factoriser.explain(why))
 }
 
-fn threads() -> usize {
-    if cutensor_cpu::has_threads() { rayon::current_num_threads() } else { 1 }
+fn threads(factoriser: Factoriser<'_>) -> usize {
+    let all = if cutensor_cpu::has_threads() { rayon::current_num_threads() } else { 1 };
+    ((all as f64 * factoriser.share).round() as usize).max(1)
 }
 
 fn elements<T: Decomposable>(tensor: &Tensor<T>) -> &[T] {

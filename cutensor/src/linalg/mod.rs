@@ -17,6 +17,7 @@ mod options;
 mod qr;
 mod route;
 mod scaling;
+pub(crate) mod sectors;
 mod solve;
 mod svd;
 mod truncated;

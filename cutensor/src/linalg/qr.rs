@@ -79,7 +79,8 @@ impl<'a, T: Decomposable> Qr<'a, T> {
     pub fn run(&self) -> Result<QrFactors<T>> {
         let descriptor = self.a.descriptor();
         let partition = Partition::new(descriptor, &self.options.batch, &self.rows, self.bond)?;
-        let factoriser = Factoriser { engine: self.options.engine, subject: &|| descriptor.name() };
+        let name = || descriptor.name();
+        let factoriser = Factoriser::new(self.options.engine, &name);
         let Factors { left, right, route, .. } =
             factoriser.run(Kind::Qr, &partition.matrices(&self.a)?, usize::MAX)?;
         let (Partition { batch, rows, columns }, bond) =

@@ -107,8 +107,8 @@ impl<'a, T: Decomposable> Solve<'a, T> {
     pub fn run(&self) -> Result<Solution<T>> {
         let (partition, sides) = self.partition()?;
         let Partition { batch, rows, columns } = &partition;
-        let factoriser =
-            Factoriser { engine: self.options.engine, subject: &|| self.a.descriptor().name() };
+        let name = || self.a.descriptor().name();
+        let factoriser = Factoriser::new(self.options.engine, &name);
         factoriser.check_engine(self.a.device())?;
         if !is_finite(&self.b)? {
             let subject = &|| self.b.descriptor().name();

@@ -150,7 +150,8 @@ impl<'a, T: Decomposable> Svd<'a, T> {
     fn truncate(&self, kind: Kind) -> Result<(Partition, Truncated<T>)> {
         let descriptor = self.a.descriptor();
         let partition = Partition::new(descriptor, &self.options.batch, &self.rows, self.bond)?;
-        let factoriser = Factoriser { engine: self.options.engine, subject: &|| descriptor.name() };
+        let name = || descriptor.name();
+        let factoriser = Factoriser::new(self.options.engine, &name);
         Truncated::new(kind, &self.a, &partition, &self.svd, factoriser)
             .map(|truncated| (partition, truncated))
     }

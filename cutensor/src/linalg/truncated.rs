@@ -32,17 +32,8 @@ impl<T: Decomposable> Truncated<T> {
         factoriser: Factoriser<'_>,
     ) -> Result<Self> {
         options.truncation.check()?;
-        // The engines take no wide matrix, so they get its adjoint, V S Uᴴ.
-        let is_wide = partition.rows.len() < partition.columns.len();
-        let matrices = match is_wide {
-            true => partition.transposed().matrices(&a.clone().conj())?,
-            false => partition.matrices(a)?,
-        };
-        let (Factors { left, values, right, route }, unlisted) =
-            low_rank::factorise(kind, matrices, options, factoriser)?;
-        let (mut u, mut v) = if is_wide { (right, left) } else { (left, right) };
-        u.set_modes("bki")?;
-        v.set_modes("bkj")?;
+        let (Factors { left: u, values, right: v, route }, unlisted) =
+            untruncated(kind, a, partition, options, factoriser)?;
 
         let listed = values.len().checked_div(partition.batch.len()).unwrap_or(0);
         let spectra = values.chunks(listed.max(1)).enumerate().map(|(index, descending)| Values {
@@ -84,4 +75,26 @@ impl<T: Decomposable> Truncated<T> {
             weighted(self.v.view().conj(), on_vh, orders[1])?,
         ])
     }
+}
+
+/// U as `bki`, all the values and V as `bkj`, and the norm that each matrix lost to a fast method.
+pub(super) fn untruncated<T: Decomposable>(
+    kind: Kind,
+    a: &View<'_, T>,
+    partition: &Partition,
+    options: &SvdOptions,
+    factoriser: Factoriser<'_>,
+) -> Result<(Factors<T>, Vec<f64>)> {
+    // The engines take no wide matrix, so they get its adjoint, V S Uᴴ.
+    let is_wide = partition.rows.len() < partition.columns.len();
+    let matrices = match is_wide {
+        true => partition.transposed().matrices(&a.clone().conj())?,
+        false => partition.matrices(a)?,
+    };
+    let (Factors { left, values, right, route }, unlisted) =
+        low_rank::factorise(kind, matrices, options, factoriser)?;
+    let (mut u, mut v) = if is_wide { (right, left) } else { (left, right) };
+    u.set_modes("bki")?;
+    v.set_modes("bkj")?;
+    Ok((Factors { left: u, values, right: v, route }, unlisted))
 }

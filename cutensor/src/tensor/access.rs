@@ -68,7 +68,7 @@ pub trait AsView<T: Element>: sealed::AsView<T> {
 
     /// Borrows all of it.
     fn view(&self) -> View<'_, T> {
-        View::new(RawView::of(self.slot(), self.descriptor().clone()))
+        View::whole(self.slot())
     }
 
     /// Borrows all of it under other labels. A wrong count is reported by what uses the view.
@@ -164,8 +164,7 @@ pub trait AsView<T: Element>: sealed::AsView<T> {
 pub trait AsViewMut<T: Element>: AsView<T> + sealed::AsViewMut<T> {
     /// Borrows all of it mutably.
     fn view_mut(&mut self) -> ViewMut<'_, T> {
-        let SlotMut(slot) = self.slot_mut();
-        ViewMut::new(RawView::of(slot, slot.descriptor.clone()))
+        ViewMut::whole(self.slot_mut())
     }
 
     /// Borrows all of it mutably under other labels.

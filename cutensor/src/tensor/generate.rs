@@ -100,7 +100,7 @@ fn identity(device: &Device, element: ElementType, layout: &TensorDescriptor) ->
     Ok(tensor)
 }
 
-fn random(
+pub(crate) fn random(
     device: &Device,
     element: ElementType,
     layout: &TensorDescriptor,

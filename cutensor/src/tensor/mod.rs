@@ -12,6 +12,7 @@ mod view;
 pub use access::{AsView, AsViewMut, Operand, OperandMut};
 pub use array::At;
 pub use element::{Contractible, Element, IntoScalar};
+pub(crate) use generate::random;
 pub use list::operands;
 pub use owned::Tensor;
 pub use view::{View, ViewMut};

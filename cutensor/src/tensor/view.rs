@@ -5,7 +5,7 @@ use std::ops::RangeBounds;
 
 use super::Element;
 use crate::memory::Address;
-use crate::operand::{RawView, safety};
+use crate::operand::{RawView, Slot, SlotMut, safety};
 use crate::runtime::Place;
 use crate::{Device, IntoModes, Mode, Result, TensorDescriptor};
 
@@ -77,6 +77,11 @@ pub struct ViewMut<'a, T> {
 }
 
 impl<'a, T: Element> View<'a, T> {
+    /// All of `slot`, which holds `T`.
+    pub(crate) fn whole(slot: Slot<'a>) -> Self {
+        Self::new(RawView::of(slot, slot.descriptor.clone()))
+    }
+
     /// Views host memory through `descriptor`, whose lowest address is the start of `data`.
     ///
     /// # Errors
@@ -139,6 +144,11 @@ impl<'a, T: Element> View<'a, T> {
 }
 
 impl<'a, T: Element> ViewMut<'a, T> {
+    /// All of `slot`, which holds `T`.
+    pub(crate) fn whole(SlotMut(slot): SlotMut<'a>) -> Self {
+        Self::new(RawView::of(slot, slot.descriptor.clone()))
+    }
+
     /// Views host memory through `descriptor`, whose lowest address is the start of `data`.
     ///
     /// # Errors

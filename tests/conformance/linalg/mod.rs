@@ -8,6 +8,7 @@ mod low_rank;
 mod matrices;
 mod properties;
 mod refusals;
+mod sectors;
 mod solving;
 mod sturdy;
 mod truncation;
@@ -25,6 +26,7 @@ pub fn register(suite: &mut Suite) {
     low_rank::register(suite);
     properties::register(suite);
     refusals::register(suite);
+    sectors::register(suite);
     solving::register(suite);
     sturdy::register(suite);
     truncation::register(suite);

@@ -1,0 +1,123 @@
+//! The charges of abelian symmetries.
+
+use std::fmt;
+
+use smallvec::{SmallVec, smallvec};
+
+/// A conserved quantity: an element of U(1), of Z_n, or of a product of such groups.
+///
+/// A charge knows its group. The default is the neutral charge of whichever group it meets.
+///
+/// ```
+/// use cutensor::sparse::Charge;
+///
+/// assert_eq!(Charge::z(3, -1), Charge::z(3, 2));
+/// let electrons_and_parity = Charge::u1(4).and(Charge::z(2, 1));
+/// assert_eq!(electrons_and_parity.to_string(), "(4, 1 mod 2)");
+/// ```
+#[derive(Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Charge(SmallVec<[Factor; 2]>);
+
+/// The part of a charge in one factor of its group.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct Factor {
+    /// 0 for U(1), whose charges are all the integers.
+    modulus: u32,
+    value: i64,
+}
+
+/// Whether a mode's charges flow into its tensor or out of it.
+///
+/// In each block, the charges that flow in less those that flow out are the tensor's total charge. A
+/// sum joins an `Out` to an `In`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Direction {
+    /// As a ket's mode.
+    In,
+    /// As a bra's mode.
+    Out,
+}
+
+impl Direction {
+    pub(super) fn reversed(self) -> Self {
+        if self == Self::In { Self::Out } else { Self::In }
+    }
+}
+
+impl Factor {
+    fn new(modulus: u32, value: i64) -> Self {
+        Self { modulus, value: value.checked_rem_euclid(modulus.into()).unwrap_or(value) }
+    }
+}
+
+impl Charge {
+    /// A charge of U(1), such as a number of particles. For a spin, take 2 Sᶻ.
+    pub fn u1(value: i32) -> Self {
+        Self::z(0, value)
+    }
+
+    /// A charge of Z_n, which counts modulo `n`. With an `n` of 0 that is U(1).
+    pub fn z(n: u32, value: i32) -> Self {
+        Self(smallvec![Factor::new(n, value.into())])
+    }
+
+    /// The charge of the product of this group and `other`'s.
+    #[must_use]
+    pub fn and(mut self, other: Self) -> Self {
+        self.0.extend(other.0);
+        self
+    }
+
+    /// Its number in each factor of its group. That of Z_n is from 0 to n − 1.
+    pub fn values(&self) -> impl Iterator<Item = i64> + '_ {
+        self.0.iter().map(|factor| factor.value)
+    }
+
+    pub(super) fn is_neutral(&self) -> bool {
+        self.values().all(|value| value == 0)
+    }
+
+    /// Whether the two are of one group, or either is the default.
+    pub(super) fn can_meet(&self, other: &Self) -> bool {
+        self.0.is_empty() || other.0.is_empty() || self.neutral() == other.neutral()
+    }
+
+    /// The neutral charge of its group.
+    pub(super) fn neutral(&self) -> Self {
+        Self(self.0.iter().map(|factor| Factor { value: 0, ..*factor }).collect())
+    }
+
+    /// The total after `other`, which it [can meet](Self::can_meet), has flowed in or out.
+    pub(super) fn after(&self, direction: Direction, other: &Self) -> Self {
+        let mut total = if self.0.is_empty() { other.neutral() } else { self.clone() };
+        for (factor, flow) in total.0.iter_mut().zip(other.values()) {
+            let flow = if direction == Direction::In { flow } else { flow.wrapping_neg() };
+            *factor = Factor::new(factor.modulus, factor.value.wrapping_add(flow));
+        }
+        total
+    }
+
+    pub(super) fn negated(&self) -> Self {
+        Self::default().after(Direction::Out, self)
+    }
+}
+
+impl fmt::Display for Charge {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let show = |&Factor { modulus, value }: &Factor| match modulus {
+            0 => value.to_string(),
+            _ => format!("{value} mod {modulus}"),
+        };
+        match &self.0[..] {
+            [] => f.pad("0"),
+            [only] => f.pad(&show(only)),
+            all => f.pad(&format!("({})", Vec::from_iter(all.iter().map(show)).join(", "))),
+        }
+    }
+}
+
+impl fmt::Debug for Charge {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
