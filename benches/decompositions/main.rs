@@ -55,7 +55,7 @@ fn prepare(case: Case) -> Result<Run> {
         ("dmrg", _) => {
             let states = load::<f64>(&case, "asb")?;
             Box::new(move || {
-                let mut chain = dmrg::Chain::new(copies(&states)?)?;
+                let mut chain = dmrg::dense::Chain::new(copies(&states)?)?;
                 timed(|| chain.sweep(bond), |(energy, _)| Ok(energy))
             })
         }

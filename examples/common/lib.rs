@@ -1,12 +1,13 @@
 //! What the examples share: random data, and the comparison with ndarray.
 
 mod chain;
+pub mod heisenberg;
 
 use cutensor::num_complex::ComplexFloat;
 use cutensor::prelude::*;
 use ndarray::{Array, ArrayRef, Dimension, ShapeBuilder};
 
-pub use chain::sites_and_bond;
+pub use chain::{sites_and_bond, sites_bond_and_symmetry};
 
 /// What an example's `main` returns.
 pub type Outcome = Result<(), Box<dyn std::error::Error>>;

@@ -1,0 +1,90 @@
+"""Times one sweep of a peer's two-site DMRG, with the settings of examples/dmrg.rs.
+
+It prints the seconds, the energy and the largest bond. A sweep goes to the right end and back.
+"""
+
+import argparse
+import tempfile
+import time
+from functools import partial
+
+KRYLOV = 8
+CUTOFF = 1e-12
+
+Timing = tuple[float, float, int]
+
+
+def tenpy(sites: int, bond: int, warm_up: int, threads: int) -> Timing:
+    from tenpy import MPS, SpinChain, TwoSiteDMRGEngine
+    from tenpy.tools import optimization
+
+    optimization.set_level("skip_arg_checks")
+    model = SpinChain({"L": sites, "conserve": "Sz", "bc_MPS": "finite"})
+    neel = [["up", "down"][site % 2] for site in range(sites)]
+    state = MPS.from_product_state(model.lat.mps_sites(), neel, unit_cell_width=sites)
+
+    def sweep(state: MPS, combine: bool, untimed: int) -> Timing:
+        options = {
+            "trunc_params": {"chi_max": bond, "svd_min": CUTOFF, "trunc_cut": None},
+            "lanczos_params": {"N_min": KRYLOV, "N_max": KRYLOV, "cutoff": 1e-13},
+            "diag_method": "lanczos",
+            "combine": combine,
+        }
+        engine = TwoSiteDMRGEngine(state, model, options)
+        for _ in range(untimed):
+            engine.sweep()
+        start = time.perf_counter()
+        engine.sweep()
+        return time.perf_counter() - start, engine.update_stats["E_total"][-1], max(state.chi)
+
+    # Whichever of its two ways to apply the Hamiltonian is faster.
+    return min(sweep(state, True, warm_up), sweep(state, False, 0))
+
+
+def block2(sites: int, bond: int, warm_up: int, threads: int) -> Timing:
+    from pyblock2.driver.core import DMRGDriver, SymmetryTypes
+
+    with tempfile.TemporaryDirectory() as scratch:
+        driver = DMRGDriver(scratch=scratch, symm_type=SymmetryTypes.SGB, n_threads=threads)
+        driver.initialize_system(n_sites=sites, heis_twos=1, heis_twosz=sites % 2)
+        terms = driver.expr_builder()
+        for site in range(sites - 1):
+            for operators, weight in (("PM", 0.5), ("MP", 0.5), ("ZZ", 1.0)):
+                terms.add_term(operators, [site, site + 1], weight)
+        operator = driver.get_mpo(terms.finalize(adjust_order=False))
+        state = driver.get_random_mps(tag="state", bond_dim=bond)
+        # Its sweep goes one way, and its cutoff is on the squared values.
+        run = partial(
+            driver.dmrg,
+            operator,
+            state,
+            tol=0,
+            bond_dims=[bond],
+            noises=[0],
+            thrds=[1e-40],
+            cutoff=CUTOFF**2,
+            dav_max_iter=KRYLOV,
+            decomp_type="SVD",
+        )
+        energy = run(n_sweeps=2 * warm_up)
+        seconds = []
+        # The difference leaves out what each call spends on its environments.
+        for sweeps in (2, 4):
+            start = time.perf_counter()
+            energy = run(n_sweeps=sweeps)
+            seconds.append(time.perf_counter() - start)
+        return seconds[1] - seconds[0], energy, state.info.get_max_bond_dimension()
+
+
+def main() -> None:
+    peers = {"tenpy": tenpy, "block2": block2}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("peer", choices=peers)
+    for name in ("sites", "bond", "warm_up", "threads"):
+        parser.add_argument(name, type=int)
+    arguments = vars(parser.parse_args())
+    print(*peers[arguments.pop("peer")](**arguments))
+
+
+if __name__ == "__main__":
+    main()
