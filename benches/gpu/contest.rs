@@ -24,6 +24,8 @@ pub const BATCH_TIME: Duration = Duration::from_millis(5);
 /// Few enough to fit the driver's queue, so that the host never waits for the GPU within a batch.
 pub const MAX_BATCH: u32 = 256;
 
+const INT8_KERNEL: &str = "int8_f64_128x128x64_w16";
+
 /// Launches a contestant on inputs and an output.
 type Launch<'a, T> = Box<dyn Fn(&[View<'_, T>], &mut ViewMut<'_, T>) -> Result<()> + 'a>;
 
@@ -198,6 +200,7 @@ fn plan<T: Real>(
             let tuned = || $builder.autotune(true).jit(suite == Suite::Tuned).workspace(WorkspacePreference::Max);
             let plan = match contestant {
                 Contestant::Cutlass => $builder.engine(Engine::Cutlass),
+                Contestant::FixedPoint => $builder.kernel(INT8_KERNEL),
                 Contestant::Cutensor => $builder.engine(Engine::Cutensor),
                 Contestant::TunedCutensor => tuned().engine(Engine::Cutensor),
                 _ => tuned(),
@@ -206,7 +209,11 @@ fn plan<T: Real>(
             Ok((plan.kernel(), Box::new(move |inputs, output| Ok(plan.run($(&inputs[$slot],)* output)?))))
         }};
     }
-    let precision = if format == Format::Tf32 { Precision::Tf32 } else { Precision::Full };
+    let precision = match (contestant, format) {
+        (Contestant::FixedPoint, _) => Precision::FixedPoint,
+        (_, Format::Tf32) => Precision::Tf32,
+        _ => Precision::Full,
+    };
     match inputs {
         [a, b] => ready!(Contraction::<T>::new(a, b).precision(precision), 0, 1),
         [a] if a.shape().len() == output.shape().len() => ready!(Permutation::<T>::new(a), 0),

@@ -54,6 +54,8 @@ pub enum Contestant {
     Gemm,
     /// A copy on the device that moves as many bytes.
     Copy,
+    /// Our kernels for `Precision::FixedPoint`, whether or not the cost model would choose them.
+    FixedPoint,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -68,7 +70,7 @@ pub enum Outcome {
 }
 
 impl Contestant {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Cutlass,
         Self::Autotuned,
         Self::Cutensor,
@@ -76,12 +78,14 @@ impl Contestant {
         Self::Torch,
         Self::Gemm,
         Self::Copy,
+        Self::FixedPoint,
     ];
 
     pub fn of(suite: Suite) -> &'static [Self] {
         match suite {
             Suite::Launch => &[Self::Cutlass, Self::Cutensor],
             Suite::Tuned => &[Self::Cutlass, Self::Autotuned, Self::Cutensor, Self::TunedCutensor],
+            Suite::Int8 => &[Self::Cutlass, Self::FixedPoint, Self::Gemm],
             _ if suite.contracts() => &[
                 Self::Cutlass,
                 Self::Autotuned,
@@ -105,6 +109,7 @@ impl fmt::Display for Contestant {
             Self::Torch => "torch.einsum",
             Self::Gemm => "cuBLAS",
             Self::Copy => "copy",
+            Self::FixedPoint => "fixed point",
         })
     }
 }

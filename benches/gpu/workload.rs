@@ -18,6 +18,8 @@ pub enum Suite {
     Applied,
     /// One matrix product of 8192 cubed
     Gemm,
+    /// Matrix products of f64 on integer tensor cores, beside the native kernel and cuBLAS
+    Int8,
     /// The HPTT permutations
     Permute,
     /// Sums over the modes of a cube
@@ -43,6 +45,9 @@ impl Suite {
             Self::Tuned => cases::tccg().into_iter().step_by(6).collect(),
             Self::Applied => cases::applied_large(),
             Self::Gemm => vec![case("8192", "ik,kj->ij", &[8192; 3])],
+            Self::Int8 => [256, 512, 1024, 2048, 4096]
+                .map(|side| case(&side.to_string(), "ik,kj->ij", &[side; 3]))
+                .into(),
             Self::Permute => cases::permute(),
             Self::Reduce => {
                 ["abc->", "abc->a", "abc->b", "abc->c", "abc->ab", "abc->ac", "abc->bc"]
@@ -59,7 +64,10 @@ impl Suite {
     }
 
     pub fn has(self, format: Format) -> bool {
-        self.contracts() || format != Format::Tf32
+        match self {
+            Self::Int8 => format == Format::F64,
+            _ => self.contracts() || format != Format::Tf32,
+        }
     }
 }
 

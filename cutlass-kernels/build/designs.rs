@@ -7,7 +7,9 @@ use cutensor_toolkit::Source;
 use crate::design::Major::{K, MN};
 use crate::design::Math::{Simt, Tensor, Tf32, Tf32x3};
 use crate::design::Type::{Bf16, C32, C64, F16, F32, F64};
-use crate::design::{Design, Family, MAX_GATE_COLUMNS, MainLoop, Major, Math, Tile, Type};
+use crate::design::{
+    Design, FIXED_POINT_TILE, Family, MAX_GATE_COLUMNS, MainLoop, Major, Math, Stage, Tile, Type,
+};
 
 /// Element, math, width, tile, warp tile, stages, resident blocks and capability.
 type Row = (Type, Math, usize, [usize; 3], [usize; 2], usize, usize, u32);
@@ -61,6 +63,7 @@ pub fn modules(oldest: u32) -> Vec<Vec<Design>> {
     hopper
         .chain(MAIN_LOOPS.iter().map(in_each_layout))
         .chain(portable.map(|design| vec![design]))
+        .chain([F64, C64].into_iter().flat_map(fixed_point))
         .collect()
 }
 
@@ -84,6 +87,13 @@ fn hopper(element: Type, n: usize) -> Vec<Design> {
     // tile is for problems that are large both ways, whose inputs can be swapped at no cost.
     let layouts: &[_] = if element == F32 { &[[K, K], [MN, K]] } else { &LAYOUTS[..3] };
     layouts.iter().map(design).collect()
+}
+
+fn fixed_point(element: Type) -> [Vec<Design>; 3] {
+    Stage::ALL.map(|stage| {
+        let width = if stage == Stage::Products { 16 } else { 1 };
+        vec![Design { family: Family::FixedPoint(stage), element, width, capability: 80 }]
+    })
 }
 
 fn portable(element: Type, capability: u32) -> Vec<Design> {
@@ -135,6 +145,7 @@ pub fn source(module: &[Design], dir: &Path) -> Source {
     let tiled = |name, Tile { m, n, k }| {
         file(name).define("TILE_M", m).define("TILE_N", n).define("TILE_K", k)
     };
+    let in_planes = |name| tiled(name, FIXED_POINT_TILE).define("PLANES", design.element.planes());
     match design.family {
         Family::Hopper { tile, .. } => tiled("hopper.cu", tile),
         Family::Tiled { tile, main_loop: None } => tiled("tiled_plain.cu", tile),
@@ -152,5 +163,13 @@ pub fn source(module: &[Design], dir: &Path) -> Source {
             file("stream.cu").define("VECTORS_PER_THREAD", vectors_per_thread)
         }
         Family::Transpose { side } => file("transpose.cu").define("TILE", side),
+        Family::FixedPoint(Stage::Residues) => in_planes("residues.cu"),
+        // Two blocks of three stages fill the shared memory of sm_86.
+        Family::FixedPoint(Stage::Products) => in_planes("int8.cu")
+            .define("WARP_M", 64)
+            .define("WARP_N", 64)
+            .define("STAGES", 3)
+            .define("MIN_BLOCKS", 2),
+        Family::FixedPoint(Stage::Recombine) => in_planes("recombine.cu"),
     }
 }

@@ -3,6 +3,10 @@
 //! Every kernel takes an [`Arguments`], and then the schedule of its family. Offsets and strides are
 //! in bytes, and a flag is 0 or 1. Arrays of four are indexed by slot: A, B, C, D.
 
+mod fixed_point;
+
+pub use fixed_point::{LINE_RECORD_BYTES, LINES_PER_BLOCK, MAX_PANEL_DEPTH, PATCH_SIDE, Panel};
+
 use crate::Type;
 
 /// The most axes in all groups together. With the rest, they fill the 4 KiB that parameters may take.

@@ -10,7 +10,7 @@ use crate::Design;
 #[allow(unused_imports, reason = "a build without a compiler lists no kernel")]
 mod built {
     use super::{Cubin, Kernel};
-    use crate::design::{Design, Family::*, MainLoop, Major::*, Math::*, Tile, Type::*};
+    use crate::design::{Design, Family::*, MainLoop, Major::*, Math::*, Stage::*, Tile, Type::*};
 
     include!(concat!(env!("KERNELS_DIR"), "/built.rs"));
 }

@@ -51,6 +51,11 @@ impl Type {
     pub const fn full_width(self) -> usize {
         16 / self.size()
     }
+
+    /// The products of bytes that stand for one of `F64` or `C64` in [`Family::FixedPoint`].
+    pub const fn planes(self) -> usize {
+        if self.is_complex() { 41 } else { 19 }
+    }
 }
 
 /// How a tiled kernel multiplies.
@@ -64,6 +69,8 @@ pub enum Math {
     Tf32,
     /// Tensor cores, with three TF32 products for each product.
     Tf32x3,
+    /// Integer tensor cores, on the residues of factors in fixed point.
+    Int8,
 }
 
 /// The index of A or B that neighbouring threads run along.
@@ -115,7 +122,28 @@ pub enum Family {
     Stream { vectors_per_thread: usize },
     /// An element-wise operation through square tiles of shared memory.
     Transpose { side: usize },
+    /// One of the three kernels that together do a contraction in [`Math::Int8`].
+    FixedPoint(Stage),
 }
+
+/// What a kernel of [`Family::FixedPoint`] does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// Scales A and B, and stores their residues.
+    Residues,
+    /// Multiplies the residues.
+    Products,
+    /// Makes D from the products, or from A and B where that would not be accurate.
+    Recombine,
+}
+
+impl Stage {
+    /// In the order in which they run.
+    pub const ALL: [Self; 3] = [Self::Residues, Self::Products, Self::Recombine];
+}
+
+/// The tile of [`Stage::Products`], which is square.
+pub const FIXED_POINT_TILE: Tile = Tile { m: 128, n: 128, k: 64 };
 
 /// The most kept indices that the small operand of a [`Family::Gate`] may have.
 pub const MAX_GATE_COLUMNS: usize = 32;
@@ -151,11 +179,12 @@ impl Design {
         }
     }
 
-    /// How it multiplies, if it is built on CUTLASS.
+    /// How it multiplies, if it is built on CUTLASS or serves a kernel that is.
     pub fn cutlass_math(&self) -> Option<Math> {
         match self.family {
             Family::Hopper { .. } if self.element == Type::F32 => Some(Math::Tf32),
             Family::Hopper { .. } => Some(Math::Tensor),
+            Family::FixedPoint(_) => Some(Math::Int8),
             _ => self.main_loop().map(|main_loop| main_loop.math),
         }
     }
@@ -191,6 +220,12 @@ impl Design {
             Family::Fold => format!("fold_{element:?}"),
             Family::Stream { .. } => format!("stream_{element:?}"),
             Family::Transpose { .. } => format!("transpose_{element:?}"),
+            Family::FixedPoint(Stage::Residues) => format!("residues_{element:?}"),
+            Family::FixedPoint(Stage::Products) => {
+                let Tile { m, n, k } = FIXED_POINT_TILE;
+                format!("int8_{element:?}_{m}x{n}x{k}")
+            }
+            Family::FixedPoint(Stage::Recombine) => format!("recombine_{element:?}"),
         };
         let is_variant = self.cutlass_math().is_some() && self.capability != 80;
         let suffix = if is_variant { format!("_sm{}", self.capability) } else { String::new() };

@@ -8,4 +8,6 @@ mod catalogue;
 mod design;
 
 pub use catalogue::{Cubin, Image, Kernel, catalogue, cuda_release, shortfall};
-pub use design::{Design, Family, MAX_GATE_COLUMNS, MainLoop, Major, Math, Tile, Type};
+pub use design::{
+    Design, FIXED_POINT_TILE, Family, MAX_GATE_COLUMNS, MainLoop, Major, Math, Stage, Tile, Type,
+};

@@ -6,7 +6,7 @@ mod listing;
 use std::process::ExitCode;
 
 use cutensor_toolkit::Toolkit;
-use cutlass_kernels::{Design, Image, Kernel, Math, Type, catalogue};
+use cutlass_kernels::{Design, Family, Image, Kernel, Math, Stage, Type, catalogue};
 use libtest_mimic::{Arguments, Failed, Trial};
 
 fn main() -> ExitCode {
@@ -54,6 +54,11 @@ fn only_scalar_main_loops_spill() -> Result<(), Failed> {
 
 /// Instructions that the kernel must have, each as its opcode and some of its modifiers.
 fn expected_instructions(design: &Design) -> Vec<&'static str> {
+    match design.family {
+        Family::FixedPoint(Stage::Residues) => return vec!["IDP.4A"],
+        Family::FixedPoint(Stage::Products) => return vec!["IMMA.16832.U8", "LDGSTS.128"],
+        _ => {}
+    }
     let mut expected = Vec::new();
     let vectorised = is_vectorised(design);
     match design.main_loop() {
@@ -62,6 +67,7 @@ fn expected_instructions(design: &Design) -> Vec<&'static str> {
         Some(main_loop) => {
             expected.push(match (main_loop.math, design.element) {
                 (Math::Simt, _) => "FFMA",
+                (Math::Int8, _) => "IMMA",
                 (Math::Tf32 | Math::Tf32x3, _) => "HMMA.1688.TF32",
                 (Math::Tensor, Type::F16) => "HMMA.16816.F32",
                 (Math::Tensor, Type::Bf16) => "HMMA.16816.BF16",

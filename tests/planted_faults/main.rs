@@ -43,7 +43,21 @@ fn of_kernels() -> Vec<Trial> {
         test(format!("kernel::{fault}"), move || kernel_is_set_aside(fault, reason, "on"))
     });
     let later = test("kernel::refused_later", || kernel_is_set_aside("refuse", REFUSED, "off"));
-    caught.into_iter().chain([later]).collect()
+    // Residues that are wrong make a product that is wrong, so one trial answers for all stages.
+    let stages = ["residues", "int8", "recombine"].map(|stage| {
+        test(format!("kernel::fixed_point::{stage}"), move || {
+            let mut child = child("fixed_point")?;
+            child.env("GPU_SIM_FAULT", format!("wrong:{stage}"));
+            prints(&mut child, &["kernel tensor_f64", "int8_f64_128x128x64_w16 is set aside"])
+        })
+    });
+    let maps = test("kernel::tensor_maps_refused", || {
+        let mut child = child("large_f16")?;
+        child.env("GPU_SIM_ARCH", "sm_90").env("GPU_SIM_MULTIPROCESSORS", "2");
+        prints(&mut child, &["kernel wgmma_f16"])?;
+        prints(child.env("GPU_SIM_FAULT", "refuse:cuTensorMapEncodeTiled"), &["kernel tensor_f16"])
+    });
+    caught.into_iter().chain([later, maps]).chain(stages).collect()
 }
 
 fn of_cutensor() -> Vec<Trial> {

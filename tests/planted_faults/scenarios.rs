@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use cutensor::interop::cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
 use cutensor::prelude::*;
-use cutensor::{Error, Status, einsum, f16, interop};
+use cutensor::{Contractible, Error, Status, einsum, f16, interop};
 use ndarray::{Array2, ArrayD, IxDyn};
 
 pub fn run(scenario: &str) -> Result<()> {
@@ -11,6 +11,8 @@ pub fn run(scenario: &str) -> Result<()> {
     match scenario {
         "product" => product(&device, false),
         "autotuned" => product(&device, true),
+        "fixed_point" => ones::<f64>(&device, 192, Precision::FixedPoint),
+        "large_f16" => ones::<f16>(&device, 256, Precision::Full),
         "graph" => graph(&device),
         "network" => network(&device),
         "pinned" => pinned(&device),
@@ -38,6 +40,24 @@ fn product(device: &Device, autotune: bool) -> Result<()> {
     plan.run_scaled(1.0, &a, &b, 1.0, &mut d)?;
     builder.add_to(&mut d)?;
     ensure!(d.to_ndarray()? == expected * 2.0, "the product is wrong");
+    println!("{plan}");
+    Ok(())
+}
+
+/// A product of square matrices, in a shape that suits the kernels for large problems.
+fn ones<T>(device: &Device, side: u16, precision: Precision) -> Result<()>
+where
+    T: Element + Contractible<T, T> + From<u8> + Into<f64>,
+{
+    let shape = [usize::from(side); 2];
+    let a = device.from_vec("ik", shape, vec![T::from(1); shape[0] * shape[1]])?;
+    let (b, mut d) = (a.at("jk"), device.zeros::<T>("ij", shape)?);
+    let plan = Contraction::new(&a, &b).precision(precision).plan(&d)?;
+    plan.run(&a, &b, &mut d)?;
+    ensure!(
+        d.to_vec()?.into_iter().all(|sum| sum.into() == f64::from(side)),
+        "the product is wrong"
+    );
     println!("{plan}");
     Ok(())
 }

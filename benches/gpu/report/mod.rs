@@ -55,7 +55,10 @@ fn write_page(Results { setup, records }: &Results, page: &mut String) -> fmt::R
 }
 
 fn write_targets(records: &[Record], page: &mut String) -> fmt::Result {
-    writeln!(page, "## Targets\n\nThey are set for an H100. Each figure is a geometric mean.\n")?;
+    writeln!(
+        page,
+        "## Targets\n\nThey are set for an H100, but for one. Each figure is a geometric mean.\n"
+    )?;
     let formats = Format::value_variants();
     write_header(
         page,

@@ -30,8 +30,8 @@ const fn ours(work: &'static str, suite: Suite, formats: &'static [Format], goal
     Target { work, suite, family: "", formats, contestant: Contestant::Cutlass, goal }
 }
 
-pub const TARGETS: [Target; 10] = {
-    use Contestant::{Autotuned, Copy, Cutensor, Gemm, Torch, TunedCutensor};
+pub const TARGETS: [Target; 11] = {
+    use Contestant::{Autotuned, Copy, Cutensor, Cutlass, FixedPoint, Gemm, Torch, TunedCutensor};
     use Goal::{Times, Within};
     [
         ours("TCCG", Suite::Tccg, ALL, Times(1.5, Torch)),
@@ -43,6 +43,11 @@ pub const TARGETS: [Target; 10] = {
         ours("Applied", Suite::Applied, ALL, Times(2.0, Torch)),
         ours("Applied", Suite::Applied, ALL, Times(1.25, Cutensor)),
         ours("GEMM, 8192 cubed", Suite::Gemm, &[Format::F16], Times(0.92, Gemm)),
+        Target {
+            family: "4096",
+            contestant: FixedPoint,
+            ..ours("Fixed point on an RTX 3090", Suite::Int8, &[Format::F64], Times(8.0, Cutlass))
+        },
         ours("Permutations", Suite::Permute, STORED, Times(0.85, Copy)),
         Target { family: "gate/", ..ours("Gates", Suite::Applied, ALL, Times(0.85, Copy)) },
         ours("Reductions", Suite::Reduce, STORED, Times(0.8, Copy)),

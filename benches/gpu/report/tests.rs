@@ -47,7 +47,7 @@ fn a_target_goes_by_the_geometric_mean_in_each_format() {
             "On a card, with cuTENSOR 2.9.0, cuBLAS 1 and torch 2.",
             "| TCCG: 1 × cuTENSOR | 1.41 | 1.41 | 1.41 | 0.71 | **missed** in f64 |",
             "| Applied: 2 × torch.einsum |  |  |  |  | not measured |",
-            "| tccg, f64, TFLOP/s | 48 | 2.0 | 2.8 | 2.8 |  | 2.8 | 2.8 | 2.8 |",
+            "| tccg, f64, TFLOP/s | 48 | 2.0 | 2.8 | 2.8 |  | 2.8 | 2.8 | 2.8 |  |",
         ],
     );
 }
@@ -62,6 +62,13 @@ fn the_autotuner_is_measured_against_cutensor_at_its_best() {
     let row = "| TCCG, autotuned: 1.05 × cuTENSOR, tuned | 0.50 | 0.50 | 0.50 | 0.50 | \
                **missed** in f16, TF32, f32, f64 |";
     assert_rows(tuned, &[row]);
+}
+
+#[test]
+fn fixed_point_is_measured_against_the_native_kernel_on_the_largest_product() {
+    let times = |index, _| [Some(if index == 4 { 9.0 } else { 2.0 }), Some(1.0)];
+    let row = "| Fixed point on an RTX 3090: 8 × our kernels |  |  |  | 9.00 | met |";
+    assert_rows(records(Suite::Int8, times), &[row]);
 }
 
 #[test]
@@ -88,7 +95,7 @@ fn gaps_and_failures_show_in_the_verdict() {
     );
     assert_rows(slow, &["| Reductions: 0.8 × copy | abc->a, f16 | `fold` | 0.25 |"]);
     sums[0].outcomes.insert(Contestant::Cutlass, Outcome::Failed("wrong".to_owned()));
-    let speeds = "| reduce, f16, GB/s | 6 | 4000.0 | 4000.0 | 4000.0 |  | 4000.0 |  | 4000.0 |";
+    let speeds = "| reduce, f16, GB/s | 6 | 4000.0 | 4000.0 | 4000.0 |  | 4000.0 |  | 4000.0 |  |";
     assert_rows(sums, &[&row("**missed**: 1 of 21 runs failed"), speeds]);
 }
 

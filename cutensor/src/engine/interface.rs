@@ -19,6 +19,12 @@ pub(crate) trait Planner: Debug + Send + Sync {
         Err(Refusal::Declined("it has no kernels for this".to_owned()))
     }
 
+    /// Whether it has a method for `request` that is several times faster than what the engines
+    /// before it can do, and so is to be asked first.
+    fn claims(&self, _: &Request<Task>, _: Planning<'_>) -> bool {
+        false
+    }
+
     /// The addend, if the problem has one, is the output itself.
     fn plan_convolution(
         &self,
@@ -113,7 +119,7 @@ pub(crate) struct Planning<'a> {
     pub stream: &'a dyn Stream,
     /// The names of [trials](Trial) whose code is not to be used. An engine that has no other way
     /// may ignore them, and is then passed over.
-    #[allow(dead_code, reason = "no engine has another way yet")]
+    #[cfg_attr(not(feature = "cuda"), allow(dead_code, reason = "the CPU has no trials"))]
     pub set_aside: &'a [String],
 }
 

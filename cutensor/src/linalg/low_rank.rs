@@ -11,7 +11,7 @@ use super::factorise::{Factoriser, Factors};
 use super::options::SvdOptions;
 use super::scaling::{norms, rescale, restore_values};
 use super::{Decomposable, Route, SvdMethod};
-use crate::{AsView, Contraction, Error, Result, Tensor};
+use crate::{AsView, Contraction, Error, Precision, Result, Tensor};
 
 /// The vectors of W beyond those to be kept. They also show whether the cut splits a multiplet.
 const OVERSAMPLING: usize = 8;
@@ -24,7 +24,11 @@ pub(super) fn factorise<T: Decomposable>(
     options: &SvdOptions,
     factoriser: Factoriser<'_>,
 ) -> Result<(Factors<T>, Vec<f64>)> {
-    let most = options.truncation.max_extent;
+    let (most, precision) = (options.truncation.max_extent, options.precision);
+    if !precision.applies_to(T::TYPE) {
+        let detail = format!("precision {precision:?} does not apply to {}", T::TYPE);
+        return Err(Error::Unsupported { detail });
+    }
     if options.method != SvdMethod::Full && most.is_none() {
         let detail = format!("SvdMethod::{:?} needs a max_extent", options.method);
         return Err(Error::Unsupported { detail });
@@ -38,12 +42,13 @@ pub(super) fn factorise<T: Decomposable>(
 
     let scalings = rescale(&mut a, factoriser)?;
     let (basis, route) = match options.method {
-        SvdMethod::Gram => leading_eigenvectors(&a, width, factoriser)?,
-        _ => random_range(&a, width, options.power_iterations.unwrap_or(1), factoriser)?,
+        SvdMethod::Gram => leading_eigenvectors(&a, width, precision, factoriser)?,
+        _ => random_range(&a, width, options, factoriser)?,
     };
-    let projected = Contraction::new(&a, &basis).to_tensor("bwi")?;
+    let projected = Contraction::new(&a, &basis).precision(precision).to_tensor("bwi")?;
     // Measured, as the difference of the two norms would cancel to noise.
     Contraction::new(&projected, &basis.view().conj())
+        .precision(precision)
         .alpha(T::real_scalar(-1.0))
         .add_to(&mut a)?;
     let lost = norms(&a)?.into_iter().zip(&scalings).map(|(norm, scaling)| norm / scaling);
@@ -59,9 +64,12 @@ pub(super) fn factorise<T: Decomposable>(
 fn leading_eigenvectors<T: Decomposable>(
     a: &Tensor<T>,
     width: usize,
+    precision: Precision,
     factoriser: Factoriser<'_>,
 ) -> Result<(Tensor<T>, Route)> {
-    let gram = Contraction::new(&a.at("bji").conj(), &a.at("bli")).to_tensor("blj")?;
+    let gram = Contraction::new(&a.at("bji").conj(), &a.at("bli"))
+        .precision(precision)
+        .to_tensor("blj")?;
     let Factors { mut left, route, .. } = factoriser.run(Kind::Eigh, &gram, width)?;
     left.set_modes("bwj")?;
     Ok((left, route))
@@ -71,22 +79,21 @@ fn leading_eigenvectors<T: Decomposable>(
 fn random_range<T: Decomposable>(
     a: &Tensor<T>,
     width: usize,
-    power_iterations: usize,
+    options: &SvdOptions,
     factoriser: Factoriser<'_>,
 ) -> Result<(Tensor<T>, Route)> {
-    let orthonormal = |vectors: Tensor<T>, modes| {
+    let orthonormal = |product: Contraction<'_, T, T, T>, modes| {
+        let vectors = product.precision(options.precision).to_tensor(modes)?;
         let Factors { mut left, route, .. } = factoriser.run(Kind::Qr, &vectors, width)?;
         left.set_modes(modes).map(|()| (left, route))
     };
     let adjoint = a.view().conj();
     let random = tabulate::<T>(a.device(), "wi", &[width, a.shape()[2]], probe::vector())?;
-    let (mut basis, mut route) =
-        orthonormal(Contraction::new(&adjoint, &random).to_tensor("bwj")?, "bwj")?;
-    for _ in 0..power_iterations {
+    let (mut basis, mut route) = orthonormal(Contraction::new(&adjoint, &random), "bwj")?;
+    for _ in 0..options.power_iterations.unwrap_or(1) {
         // Without the first QR, the squared values would drown those below √ε.
-        let (image, first) = orthonormal(Contraction::new(a, &basis).to_tensor("bwi")?, "bwi")?;
-        let (next, second) =
-            orthonormal(Contraction::new(&adjoint, &image).to_tensor("bwj")?, "bwj")?;
+        let (image, first) = orthonormal(Contraction::new(a, &basis), "bwi")?;
+        let (next, second) = orthonormal(Contraction::new(&adjoint, &image), "bwj")?;
         (basis, route) = (next, route.and(first).and(second));
     }
     Ok((basis, route))

@@ -1,7 +1,7 @@
 //! The choices that the builders share.
 
 use super::truncation::Truncation;
-use crate::{Engine, Mode};
+use crate::{Engine, Mode, Precision};
 
 /// Where the singular values are multiplied in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -50,6 +50,7 @@ pub(super) struct SvdOptions {
     pub normalize: bool,
     pub method: SvdMethod,
     pub power_iterations: Option<usize>,
+    pub precision: Precision,
 }
 
 /// The methods that set the field `options`.
@@ -137,6 +138,13 @@ macro_rules! svd_options {
         /// vectors. The default is 1.
         pub fn power_iterations(mut self, count: usize) -> Self {
             self.svd.power_iterations = Some(count);
+            self
+        }
+
+        /// Allows other arithmetic in the products of the whole matrix that the fast methods make,
+        /// as [`Contraction::precision`](crate::Contraction::precision) does.
+        pub fn precision(mut self, allowed: $crate::Precision) -> Self {
+            self.svd.precision = allowed;
             self
         }
     };

@@ -129,7 +129,7 @@ impl Chooser {
         mut passed_over: PassedOver,
     ) -> Result<Choice> {
         stream.bind()?;
-        let allowed = self.allowed(&request)?;
+        let mut allowed = self.allowed(&request)?;
         if let (true, Some(card), Task::Single(problem)) =
             (request.options.autotune, &self.card, &request.problem)
         {
@@ -142,6 +142,12 @@ impl Chooser {
             {
                 return Ok(Choice { engine, reason, kernel, request, passed_over });
             }
+        }
+
+        let planning = Planning { stream, set_aside: &passed_over.set_aside };
+        let claims = |it: &&Listing| it.planner().is_ok_and(|it| it.claims(&request, planning));
+        if let Some(position) = allowed.iter().skip(1).position(claims) {
+            allowed[..=position + 1].rotate_right(1);
         }
 
         let mut best = None;

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::{fmt, fs};
 
 use cutensor_toolkit::{Architecture, Compiler, Cutlass, Source, Toolkit};
-use cutlass_kernels::{Design, Family, Image, Kernel, Math, Tile, Type};
+use cutlass_kernels::{Design, FIXED_POINT_TILE, Family, Image, Kernel, Math, Tile, Type};
 use libtest_mimic::Failed;
 
 use crate::counts::{Block, Counts};
@@ -102,6 +102,7 @@ fn multiplier(design: &Design) -> &'static str {
     match design.cutlass_math() {
         _ if design.is_specific() => "HGMMA",
         Some(Math::Simt) => "FFMA",
+        Some(Math::Int8) => "IMMA",
         _ if design.element.real() == Type::F64 => "DMMA",
         _ => "HMMA",
     }
@@ -111,6 +112,8 @@ fn multiplier(design: &Design) -> &'static str {
 fn sum_bytes(design: &Design, threads: u32) -> usize {
     let sums = match design.family {
         Family::Tiled { tile: Tile { m, n, .. }, .. } => m * n / threads as usize,
+        // They are stored as bytes.
+        Family::FixedPoint(_) => return FIXED_POINT_TILE.m * FIXED_POINT_TILE.n / threads as usize,
         _ => 128,
     };
     sums * design.element.arithmetic().size()

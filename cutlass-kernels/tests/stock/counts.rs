@@ -74,13 +74,14 @@ fn main_loop(code: &[Instruction<'_>], multiplier: &str) -> Option<RangeInclusiv
     Some(start..=end)
 }
 
-/// The fewest instructions after the one at `start` that write `bytes` to shared memory, and as many to
-/// global memory unless TMA does that. Any branch may be taken, so this is the path for a plain
-/// product into an aligned output: no C, no scalar and no activation.
+/// The fewest instructions after the one at `start` that write `bytes` to shared memory if it stages
+/// them, and to global memory unless TMA does that. Any branch may be taken, so this is the path for a
+/// plain product into an aligned output: no C, no scalar and no activation.
 fn shortest_epilogue(code: &[Instruction<'_>], start: usize, bytes: usize) -> Option<usize> {
     let to_store = if count(code, "UTMASTG") > 0 { 0 } else { bytes };
+    let to_stage = if count(code, "STS") > 0 { bytes } else { 0 };
     let mut seen = HashSet::new();
-    let mut queue = VecDeque::from([(0, start + 1, bytes, to_store)]);
+    let mut queue = VecDeque::from([(0, start + 1, to_stage, to_store)]);
     while let Some((length, at, to_stage, to_store)) = queue.pop_front() {
         if (to_stage, to_store) == (0, 0) {
             return Some(length);

@@ -13,7 +13,7 @@ mod listing;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use cutlass_kernels::{self as design, Family, Kernel, Math, Type, catalogue};
+use cutlass_kernels::{self as design, Family, Kernel, Math, Stage, Type, catalogue};
 use libtest_mimic::{Arguments, Failed, Trial};
 
 use comparison::{Comparison, Tools};
@@ -35,12 +35,13 @@ const SPILLS: [(&str, usize); 2] =
     [("tensor_f64_128x128x16_k_mn_w1_sm90", 3), ("tensor_f64_64x64x16_k_k_w1_sm90", 1)];
 
 /// One kernel for each kind of main loop.
-const SAMPLE: [&str; 5] = [
+const SAMPLE: [&str; 6] = [
     "tensor_f16_128x128x32_k_k_w8",
     "tf32_f32_128x128x16_k_k_w4",
     "simt_f32_128x128x8_k_k_w1",
     "tensor_f64_64x64x16_k_k_w1",
     "wgmma_f16_128x256x64_k_k_w8_sm90",
+    "int8_f64_128x128x64_w16",
 ];
 
 fn main() -> ExitCode {
@@ -76,7 +77,11 @@ fn has_twin(kernel: &Kernel) -> bool {
     let is_scalar = design.width == 1 && design.element.size() < 8;
     // CUTLASS's own SIMT epilogue needs at least 32 columns.
     let is_narrow = matches!(design.family, Family::Tiled { tile, .. } if tile.n < 32);
-    let is_comparable = |math| if math == Math::Simt { !is_narrow } else { !is_scalar };
+    let is_comparable = |math| match math {
+        Math::Simt => !is_narrow,
+        Math::Int8 => design.family == Family::FixedPoint(Stage::Products),
+        _ => !is_scalar,
+    };
     design.cutlass_math().is_some_and(is_comparable)
         && design.element != Type::Bf16
         && !kernel.cubins.is_empty()

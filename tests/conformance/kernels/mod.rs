@@ -2,6 +2,7 @@
 
 mod choice;
 mod each;
+mod fixed_point;
 mod launch;
 mod passes;
 mod traffic;
@@ -13,6 +14,7 @@ use cutensor_tests::Suite;
 pub fn register(suite: &mut Suite) {
     choice::register(suite);
     each::register(suite);
+    fixed_point::register(suite);
     launch::register(suite);
     passes::register(suite);
     traffic::register(suite);

@@ -3,7 +3,7 @@
 //! The rates are rounded from the throughput that NVIDIA publishes for each architecture, and the
 //! instruction counts from disassembly. They rank alternatives, and predict no time.
 
-use cutlass_kernels::{Design, Family, Kernel, Math, Type};
+use cutlass_kernels::{Design, Family, Kernel, Math, Stage, Type};
 
 use super::axes::Footprint;
 use crate::problem::Axis;
@@ -78,6 +78,7 @@ impl Gpu {
             // A thread holds a whole row of A, and its offsets.
             Family::Gate { depth } => (512 / (depth * (width * element.size() + 8))).clamp(1, 3),
             Family::Fold if width * element.size() > 16 || element.real() == Type::F64 => 2,
+            Family::FixedPoint(Stage::Products | Stage::Recombine) => 2,
             _ => 3,
         };
         let with_reserve = |bytes: usize| bytes + RESERVED_SHARED_BYTES;
@@ -85,17 +86,33 @@ impl Gpu {
             .min(with_reserve(self.shared_bytes) / with_reserve(kernel.shared_bytes as usize))
     }
 
-    /// The multiply-adds that a multiprocessor does in a cycle, with the instructions of `design`.
-    pub fn multiply_adds(&self, design: &Design) -> f64 {
-        let (element, math) = (design.element, design.cutlass_math().unwrap_or(Math::Simt));
-        // Columns: 16-bit tensor cores, f32, f64 tensor cores, f64.
-        let [half, single, double_tensor, double] = match self.capability {
+    /// The multiply-adds that a multiprocessor does in a cycle, in code written for `capability`: on
+    /// 16-bit tensor cores, in f32, on f64 tensor cores, and in f64.
+    fn rates(&self, capability: u32) -> [f64; 4] {
+        match self.capability {
             60 | 70 | 80 => [1024.0, 64.0, 64.0, 32.0],
-            90 | 100 if design.capability == 90 => [2048.0, 128.0, 128.0, 64.0],
+            90 | 100 if capability == 90 => [2048.0, 128.0, 128.0, 64.0],
             90 | 100 => [1280.0, 128.0, 64.0, 64.0],
             ..80 => [512.0, 64.0, 2.0, 2.0],
             _ => [512.0, 128.0, 2.0, 2.0],
-        };
+        }
+    }
+
+    /// The multiply-adds of bytes that a multiprocessor does in a cycle.
+    pub fn byte_multiply_adds(&self) -> f64 {
+        2.0 * self.rates(80)[0]
+    }
+
+    /// Whether it is of those that are built for graphics, and have next to no units for f64.
+    pub fn has_slow_f64(&self) -> bool {
+        let [_, single, _, double] = self.rates(self.capability);
+        single >= 16.0 * double
+    }
+
+    /// The multiply-adds that a multiprocessor does in a cycle, with the instructions of `design`.
+    pub fn multiply_adds(&self, design: &Design) -> f64 {
+        let (element, math) = (design.element, design.cutlass_math().unwrap_or(Math::Simt));
+        let [half, single, double_tensor, double] = self.rates(design.capability);
         let real = match (math, element) {
             (Math::Simt, Type::F64 | Type::C64) => double,
             (Math::Simt, _) => single,
@@ -103,6 +120,7 @@ impl Gpu {
             (Math::Tensor, _) => half,
             (Math::Tf32, _) => half / 2.0,
             (Math::Tf32x3, _) => half / 6.0,
+            (Math::Int8, _) => return self.byte_multiply_adds() / element.planes() as f64,
         };
         if element.is_complex() { real / 4.0 } else { real }
     }
@@ -124,6 +142,11 @@ pub(super) struct Demand {
 }
 
 impl Demand {
+    /// Of a pass that moves so many bytes for each block, and so many to or from DRAM in all.
+    pub fn streaming(block_bytes: f64, total_bytes: f64) -> Self {
+        Self { block_bytes, total_bytes, touched_bytes: total_bytes, ..Self::default() }
+    }
+
     /// Adds an operand that covers `whole`, of which each block moves `share` `times` over.
     pub fn moves(&mut self, whole: Footprint, share: Footprint, times: f64) {
         self.block_bytes += share.moved_bytes * times;

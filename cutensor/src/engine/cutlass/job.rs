@@ -50,6 +50,7 @@ impl SumJob {
                 &[Math::Simt, Math::Tf32x3, Math::Tf32]
             }
             Precision::Tf32x3 => &[Math::Simt, Math::Tf32x3],
+            Precision::FixedPoint => &[Math::Simt, Math::Tensor, Math::Int8],
             _ => &[Math::Simt, Math::Tensor],
         };
         let rounding = match problem.precision {

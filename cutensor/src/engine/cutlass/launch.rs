@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use cudarc::driver::CudaFunction;
 use cudarc::driver::result::launch_kernel;
-use cutlass_kernels::abi;
+use cutlass_kernels::{Family, Stage, abi};
 
 use super::cost::Gpu;
 use super::modules::Modules;
 use super::operand::{Source, encode_axis};
+use super::panels::Panels;
 use super::route::{Pass, Route, Schedule};
 use super::tensor_map::{Encoded, Encoder};
 use super::trial;
@@ -24,6 +25,7 @@ pub(super) struct Launcher {
     name: String,
     workspace_bytes: usize,
     launches: Vec<LoadedPass>,
+    panels: Option<Panels>,
     gpu: Gpu,
 }
 
@@ -55,6 +57,7 @@ impl Launcher {
             name: route.name(),
             workspace_bytes: route.workspace_bytes,
             launches: route.passes.iter().map(prepare).collect::<Result<_, Refusal>>()?,
+            panels: route.panels(),
             gpu,
         })
     }
@@ -74,16 +77,18 @@ impl Kernel for Launcher {
     }
 
     fn trials(&self) -> Vec<Trial> {
-        self.launches.iter().map(|launch| trial::of(launch.pass.kernel, self.gpu)).collect()
+        // The stages of fixed point only run together, so the trial of one is that of all.
+        let kernels = self.launches.iter().map(|launch| launch.pass.kernel);
+        let is_covered = |kernel: &&cutlass_kernels::Kernel| matches!(kernel.design.family, Family::FixedPoint(stage) if stage != Stage::Products);
+        kernels.filter(|it| !is_covered(it)).map(|kernel| trial::of(kernel, self.gpu)).collect()
     }
 
     unsafe fn launch(&self, arguments: &Arguments) -> Result<(), Refusal> {
         let max_grid = self.gpu.max_grid;
         // Until D is written, another kernel can still take over.
         let mut refusal: fn(_) -> _ = Refusal::Rejected;
-        for launch in &self.launches {
-            let Pass { kernel, blocks, .. } = launch.pass;
-            let schedule = launch.schedule(arguments);
+        let mut queue = |launch: &LoadedPass, schedule: *mut c_void, blocks: usize| {
+            let kernel = launch.pass.kernel;
             let mut parameters = launch.bind(arguments);
             let maps = launch
                 .tensor_maps([A, B].map(|slot| parameters.operands[slot].data))
@@ -111,8 +116,17 @@ impl Kernel for Launcher {
                     refusal = Refusal::Failed;
                 }
             }
-        }
-        Ok(())
+            Ok(())
+        };
+        let Some(panels) = &self.panels else {
+            let mut launches = self.launches.iter();
+            return launches.try_for_each(|it| queue(it, it.schedule(arguments), it.pass.blocks));
+        };
+        (0..panels.count()).try_for_each(|number| {
+            let (panel, blocks) = panels.get(number, arguments.workspace.address.device());
+            let mut stages = self.launches.iter().zip(blocks);
+            stages.try_for_each(|(launch, blocks)| queue(launch, parameter(&panel), blocks))
+        })
     }
 }
 
@@ -143,6 +157,7 @@ impl LoadedPass {
                 let beta = self.pass.tensors[plain.inputs as usize].factor.value(arguments);
                 parameter(if beta == 0.0.into() { plain } else { with_addend })
             }
+            Schedule::Panels(_) => unreachable!("each panel is a schedule of its own"),
         }
     }
 

@@ -11,6 +11,7 @@ mod job;
 mod launch;
 mod modules;
 mod operand;
+mod panels;
 mod rewrite;
 mod route;
 mod search;
@@ -25,8 +26,9 @@ use std::collections::HashSet;
 use cudarc::driver::sys::CUdevice_attribute as Attribute;
 
 use super::{Kernel, Loaded, Planner, Planning, Refusal, Request, Trial};
-use crate::Result;
 use crate::memory::cuda::{Checked, Hardware};
+use crate::problem::{Problem, Task};
+use crate::{Precision, Result};
 use cost::Gpu;
 use launch::Launcher;
 use modules::Modules;
@@ -114,6 +116,16 @@ impl Planner for CutlassEngine {
     fn plan(&self, request: &Request, planning: Planning<'_>) -> Result<Box<dyn Kernel>, Refusal> {
         let routes = search::ranked(request, &self.gpu, planning.set_aside)?;
         Ok(self.prepare(routes, 1)?.remove(0))
+    }
+
+    /// cuTENSOR has no fixed point for the cards on which it pays most.
+    fn claims(&self, request: &Request<Task>, planning: Planning<'_>) -> bool {
+        let Task::Single(problem @ Problem::Contraction(contraction)) = &request.problem else {
+            return false;
+        };
+        contraction.precision == Precision::FixedPoint
+            && search::ranked(&request.with_problem(problem.clone()), &self.gpu, planning.set_aside)
+                .is_ok_and(|routes| routes[0].panels().is_some())
     }
 
     fn candidates(

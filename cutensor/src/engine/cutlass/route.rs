@@ -6,6 +6,7 @@ use cutlass_kernels::abi::{
 use cutlass_kernels::{Kernel, Type};
 
 use super::operand::{PassOperand, Source};
+use super::panels::Panels;
 use super::tensor_map::TensorMap;
 use crate::problem::Axes;
 
@@ -65,6 +66,8 @@ pub(super) enum Schedule {
     Elementwise(ElementwiseSchedule),
     /// Without the last input, for when its factor is 0, and with it.
     WithAddend([ElementwiseSchedule; 2]),
+    /// The whole route runs once for each panel, which is then the parameter.
+    Panels(Panels),
 }
 
 /// One kernel, run over all its blocks.
@@ -115,6 +118,14 @@ impl Route {
         self.passes.iter().map(|pass| pass.cycles).sum()
     }
 
+    /// Those of a contraction in fixed point.
+    pub fn panels(&self) -> Option<Panels> {
+        match self.passes.first()?.schedule {
+            Schedule::Panels(panels) => Some(panels),
+            _ => None,
+        }
+    }
+
     /// The kernels' names, in the order in which they run.
     pub fn kernels(&self) -> String {
         self.passes.iter().map(|pass| pass.kernel.name).collect::<Vec<_>>().join(" + ")
@@ -125,6 +136,8 @@ impl Route {
         let Rewriting { is_repacked: [a, b], is_rounded, is_swapped, parts } = self.rewriting;
         let parts =
             parts.map(|count| if count == 1 { "staged".into() } else { format!("{count} parts") });
+        let panels = self.panels().map(|panels| panels.count()).filter(|&count| count > 1);
+        let parts = parts.or(panels.map(|count| format!("{count} panels")));
         let flags = [
             (a, "A repacked"),
             (b, "B repacked"),

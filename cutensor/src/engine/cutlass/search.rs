@@ -8,7 +8,7 @@ use cutlass_kernels::{Family, Kernel, Math, Type};
 
 use super::axes::holds_fastest;
 use super::cost::Gpu;
-use super::family::{elementwise_pass, sum_pass};
+use super::family::{elementwise_pass, fixed_point, sum_pass};
 use super::job::{ElementwiseJob, SumJob};
 use super::route::{Parts, Pass, Rewriting, Route, WorkspaceBudget, cheapest_pass};
 use crate::WorkspacePreference;
@@ -24,6 +24,8 @@ const MIN_PART: usize = 256;
 const MAX_WAVES: usize = 5;
 /// Digits are not given up for a gain that the cost model could have made up.
 const MIN_GAIN_OF_ROUNDING: f64 = 1.2;
+/// Data that fixed point cannot serve is slower for the attempt, so the rest must gain much.
+const MIN_GAIN_OF_FIXED_POINT: f64 = 2.0;
 /// How far the cost model may be out.
 const TIMING_MARGIN: f64 = 3.0;
 /// The splits and operand orders to time for the same kernels, so that others get their turn.
@@ -41,7 +43,8 @@ pub(super) fn ranked(
     let kernels: Vec<_> = gpu.kernels().filter(is_trusted).collect();
     let pinned_kernel = kernels.iter().find(|kernel| pinned == Some(kernel.name));
     let main_kernels = pinned_kernel.map_or(&*kernels, slice::from_ref);
-    let search = Search { gpu, kernels: &kernels, main_kernels };
+    let is_final = pinned.is_none() && !request.options.autotune;
+    let search = Search { gpu, kernels: &kernels, main_kernels, is_final };
     let frugal = request.options.workspace == WorkspacePreference::Min;
     let workspace =
         WorkspaceBudget { used: 0, limit: if frugal { 0 } else { request.workspace_limit } };
@@ -98,6 +101,8 @@ struct Search<'a> {
     kernels: &'a [&'static Kernel],
     /// Those to try for a route's main pass.
     main_kernels: &'a [&'static Kernel],
+    /// Whether the cost model has the last word, and neither a pin nor the autotuner.
+    is_final: bool,
 }
 
 impl Search<'_> {
@@ -128,7 +133,7 @@ impl Search<'_> {
     }
 
     /// The contraction as it lies, and with either input or both copied into a better order first, or
-    /// both into a narrower type.
+    /// both into a narrower type or into fixed point.
     fn contractions(&self, job: &SumJob, workspace: WorkspaceBudget) -> Vec<Route> {
         let mut routes = self.in_either_order(job, workspace);
         routes.extend(job.as_elementwise().into_iter().flat_map(|job| self.elementwise(job)));
@@ -146,7 +151,28 @@ impl Search<'_> {
                 self.repacked(job, &[A, B], element, workspace, limit).unwrap_or_default();
             routes.extend(rounded.into_iter().filter(|route| route.cycles() < limit));
         }
+        if job.maths.contains(&Math::Int8) {
+            let rival = fewest_cycles(&routes);
+            routes.extend(self.in_fixed_point(job, workspace, rival));
+        }
         routes
+    }
+
+    /// The routes on integer tensor cores, if they are worth taking in place of `rival` cycles.
+    fn in_fixed_point(&self, job: &SumJob, workspace: WorkspaceBudget, rival: f64) -> Vec<Route> {
+        let is_stage = |kernel: &&Kernel| {
+            matches!(kernel.design.family, Family::FixedPoint(_))
+                && kernel.design.element == job.tensors[A].element
+        };
+        if !self.main_kernels.iter().any(is_stage) || self.is_final && !self.gpu.has_slow_f64() {
+            return Vec::new();
+        }
+        let route = |(job, is_swapped): (&SumJob, bool)| {
+            let route = fixed_point::route(self.kernels, job, workspace.limit, self.gpu)?;
+            Some(Route { rewriting: Rewriting { is_swapped, ..Rewriting::default() }, ..route })
+        };
+        let pays = |it: &Route| !self.is_final || MIN_GAIN_OF_FIXED_POINT * it.cycles() < rival;
+        [(job, false), (&job.swapped(), true)].into_iter().filter_map(route).filter(pays).collect()
     }
 
     fn in_either_order(&self, job: &SumJob, workspace: WorkspaceBudget) -> Vec<Route> {

@@ -1,6 +1,6 @@
 //! For each kernel, a small ragged problem that it alone runs, to be checked against a known answer.
 
-use cutlass_kernels::{Design, Family, Kernel, Major, Math, Tile, Type};
+use cutlass_kernels::{Design, FIXED_POINT_TILE, Family, Kernel, Major, Math, Stage, Tile, Type};
 
 use super::cost::Gpu;
 use crate::engine::{Request, Trial};
@@ -22,12 +22,18 @@ pub(super) fn of(kernel: &'static Kernel, gpu: Gpu) -> Trial {
     Trial { name: kernel.name.to_owned(), request: Box::new(request) }
 }
 
-/// With no workspace, so that it takes one pass.
+/// With no workspace, so that it takes one pass. The stages of fixed point need one, and each other.
 pub(super) fn request(kernel: &'static Kernel, gpu: &Gpu) -> Request {
     let options =
         Options { engine: Some(Engine::Cutlass), kernel: Some(kernel.name), ..Options::default() };
     let problem = problem(&kernel.design, gpu);
-    Request { problem, alignments: [256; 4], options, workspace_limit: 0 }
+    let workspace_limit = match kernel.design.family {
+        // Too little for the whole sum, so that its totals wait between panels.
+        Family::FixedPoint(Stage::Recombine) => kernel.design.element.planes() << 16,
+        Family::FixedPoint(_) => usize::MAX,
+        _ => 0,
+    };
+    Request { problem, alignments: [256; 4], options, workspace_limit }
 }
 
 fn problem(design: &Design, gpu: &Gpu) -> Problem {
@@ -61,6 +67,14 @@ fn problem(design: &Design, gpu: &Gpu) -> Problem {
             let extents = [('a', 3), ('b', 5), ('i', 301), ('j', fast)];
             Problem::Contraction(contraction(design, ["aibj", "ij", "ab"], &extents))
         }
+        Family::FixedPoint(_) => {
+            // Every warp has sums, and a second tile is nearly empty.
+            let (rows, columns) = (FIXED_POINT_TILE.m / 7 + 1, FIXED_POINT_TILE.n / 14 + 1);
+            let outer = [('a', rows), ('c', columns), ('i', TILED_TERMS / 7 + 1)];
+            let extents = [outer, ['b', 'd', 'j'].map(|label| (label, 7))];
+            let labels = ["aibj", "icjd", "acbd"];
+            Problem::Contraction(contraction(design, labels, extents.as_flattened()))
+        }
         Family::Stream { .. } => difference(design, ["abc", "bac", "bac"], fast),
         Family::Transpose { .. } => difference(design, ["cba", "bac", "abc"], fast),
     }
@@ -93,6 +107,7 @@ fn contraction(
     let precision = match design.cutlass_math() {
         Some(Math::Tf32) => Precision::Tf32,
         Some(Math::Tf32x3) => Precision::Tf32x3,
+        Some(Math::Int8) => Precision::FixedPoint,
         _ => Precision::Full,
     };
     let element = element(design);

@@ -73,6 +73,7 @@ impl Subject {
         match self.kernel.design.cutlass_math() {
             Some(Math::Tf32) => Precision::Tf32,
             Some(Math::Tf32x3) => Precision::Tf32x3,
+            Some(Math::Int8) => Precision::FixedPoint,
             _ => Precision::Full,
         }
     }

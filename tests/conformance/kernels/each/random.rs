@@ -5,7 +5,7 @@ use cutensor::prelude::*;
 use cutensor_tests::{
     Addend, ContractionCase, Extents, Layout, Number, Outcome, Sample, c64, shuffled,
 };
-use cutlass_kernels::Major;
+use cutlass_kernels::{Family, Major, Stage};
 
 use super::Subject;
 use crate::contraction::random_case;
@@ -19,6 +19,9 @@ const BUDGET: usize = 60_000;
 impl Subject {
     pub(super) fn random<T: Number + Contractible<T, T>>(&mut self) -> Outcome {
         let design = self.kernel.design;
+        if design.family == Family::FixedPoint(Stage::Residues) {
+            return self.of_any_layout::<T>();
+        }
         let Some(majors) = design.majors() else { return Ok(()) };
         for _ in 0..CASES {
             let case = self.readable_case::<T>(majors);

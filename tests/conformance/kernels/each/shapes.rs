@@ -5,7 +5,7 @@ use cutensor::prelude::*;
 use cutensor_tests::{
     Addend, ContractionCase, Extents, Layout, Number, Outcome, Sample, assert_close, c64, reference,
 };
-use cutlass_kernels::{Family, Major};
+use cutlass_kernels::{Family, Major, Stage};
 
 use super::Subject;
 use crate::kernels::persistent_blocks;
@@ -92,10 +92,39 @@ impl Subject {
                 // Outputs that are neighbours in A, and not in D.
                 self.contract::<T, T>(["aib", "i", "ba"], &[('a', 3), ('b', 32 * fast), ('i', 5)])?;
             }
+            Family::FixedPoint(stage) => self.shapes_in_panels::<T>(stage)?,
             Family::Stream { .. } => self.combine::<T>(["abc", "cab", "bac"], fast)?,
             Family::Transpose { .. } => self.combine::<T>(["cba", "bca", "abc"], fast)?,
         }
         Ok(())
+    }
+
+    /// All three stages run each time, so each has the shapes that are its own business.
+    fn shapes_in_panels<T: Number + Contractible<T, T>>(&mut self, stage: Stage) -> Outcome {
+        let extents =
+            |l, a, c, i| [('l', l), ('a', a), ('c', c), ('i', i), ('b', 7), ('d', 3), ('j', 7)];
+        let [a, b] = input_labels([Major::K, Major::MN]);
+        match stage {
+            // Either input along either index, and more terms than a block takes at once.
+            Stage::Residues => {
+                self.contract::<T, T>([a, b, "lcdba"], &extents(2, 2, 3, 38))?;
+                let [a, b] = input_labels([Major::MN, Major::K]);
+                self.contract::<T, T>([a, b, "abdcl"], &extents(2, 2, 3, 2))
+            }
+            // One whole tile and three ragged ones, and then more rows of tiles than a strip has.
+            Stage::Products => {
+                self.contract::<T, T>([a, b, "lacbd"], &extents(1, 19, 43, 2))?;
+                self.contract::<T, T>([a, b, "labcd"], &extents(1, 293, 1, 1))
+            }
+            // Panels along every group, then panels that share their A, and then some of several members.
+            Stage::Recombine => {
+                let planes = self.kernel.design.element.planes();
+                self.device = self.device.with_workspace_limit(planes * 50_000);
+                self.contract::<T, T>([a, b, "lacbd"], &extents(2, 19, 43, 10))?;
+                self.contract::<T, T>([a, b, "lacbd"], &extents(1, 2, 100, 2))?;
+                self.contract::<T, T>([a, b, "labcd"], &extents(3, 2, 3, 2))
+            }
+        }
     }
 
     /// Without vectors a kernel takes any layout.

@@ -2,6 +2,7 @@
 
 use std::array;
 
+use super::planted::Planted;
 use super::{Outcome, call};
 use crate::fault::{Status, fault};
 use crate::machine::check_alignment;
@@ -32,6 +33,9 @@ unsafe extern "C" fn cuTensorMapEncodeTiled(
         let rank = rank as usize;
         if settings().card.capability < 90 {
             fault!(NotSupported, "tensor maps need sm_90");
+        }
+        if Planted::in_kernel("cuTensorMapEncodeTiled") == Some(Planted::Refuse) {
+            fault!(InvalidValue, "the planted fault refuses this tensor map");
         }
         require(!out.is_null() && out.addr().is_multiple_of(64), "it is aligned to 64 bytes")?;
         require((1..=MAX_RANK).contains(&rank), "the rank is from 1 to 5")?;

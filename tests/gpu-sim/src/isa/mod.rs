@@ -4,6 +4,7 @@
 //! with a part of its meaning ignored.
 
 mod barrier;
+mod bytes;
 mod compare;
 mod convert;
 mod copy;
@@ -86,7 +87,9 @@ fn dispatch(d: &mut Decoder<'_>, name: &str) -> Result {
         "cp" if d.has("bulk") => d.require(&["async"]).and_then(|()| tma::decode(d)),
         "cp" => copy::decode(d),
         "ldmatrix" | "stmatrix" => matrix::transfer(d, name),
-        "mma" => matrix::multiply(d),
+        "mma" if d.is_float() => matrix::multiply(d),
+        "mma" => bytes::multiply(d),
+        "dp4a" => bytes::dot(d),
         "wgmma" => wgmma::decode(d),
         "shfl" | "vote" | "redux" | "elect" | "activemask" => vote::decode(d, name),
         "bar" | "barrier" => barrier::named(d, name),

@@ -12,7 +12,7 @@ using LayoutB = layout::STOCK_LAYOUT_B;
 
 constexpr bool kIsSimt = STOCK_INSTRUCTION_M == 1;
 using Instruction = GemmShape<STOCK_INSTRUCTION_M, kIsSimt ? 1 : 8, STOCK_INSTRUCTION_K>;
-constexpr int kTileK = kIsSimt ? 8 : sizeof(Input) == 2 ? 32 : 16;
+constexpr int kTileK = kIsSimt ? 8 : sizeof(Input) <= 4 ? 64 / sizeof(Input) : 16;
 constexpr int kTile = sizeof(Input) == 8 ? 64 : 128;
 constexpr int kOutputWidth = kIsSimt || sizeof(Output) == 8 ? 1 : 4;
 

@@ -32,6 +32,8 @@ const INSTRUCTIONS: &[(&str, u64)] = &[
     ("add.cc.u32 w, -1, 1; addc.u32 w, w, 5", 6),
     ("sub.cc.u32 w, 0, 1; subc.u32 w, 5, 0", 4),
     ("mad.lo.cc.u32 w, -1, -1, -1; madc.hi.u32 w, -1, -1, 0", 0xffff_ffff),
+    ("dp4a.u32.u32 w, 0xff020304, 0xff010203, 5", 65_050),
+    ("dp4a.s32.u32 w, 0xff020304, 0xff010203, 5", 0xffff_ff1a),
     ("shl.b32 w, 1, 32", 0),
     ("shr.s32 w, -8, 99", 0xffff_ffff),
     ("shr.u32 w, -8, 1", 0x7fff_fffc),

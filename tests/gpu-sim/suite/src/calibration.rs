@@ -11,7 +11,7 @@ use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
 use libtest_mimic::Trial;
 
 use crate::gpu::{Gpu, Needs, Shape, compiler, kernel_path, opt_in, trial};
-use Element::{Bf16, F16, F32, F64, Tf32};
+use Element::{Bf16, F16, F32, F64, I8, I32, Tf32};
 use Layout::{ColumnMajor, RowMajor};
 
 /// M, N and K: ragged, and more than one tile each.
@@ -24,6 +24,8 @@ enum Element {
     Tf32,
     F32,
     F64,
+    I8,
+    I32,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -49,6 +51,7 @@ pub fn trials() -> Vec<Trial> {
         ("bf16_transposed", gemm(Bf16, F32, ColumnMajor, RowMajor), 80, [16, 16], 3),
         ("tf32", gemm(Tf32, F32, RowMajor, RowMajor), 80, [16, 8], 3),
         ("f64", gemm(F64, F64, ColumnMajor, ColumnMajor), 80, [8, 4], 3),
+        ("int8", gemm(I8, I32, RowMajor, ColumnMajor), 80, [16, 32], 3),
         ("f64_m16n8k4", gemm(F64, F64, RowMajor, ColumnMajor), 90, [16, 4], 3),
     ];
     // As in `stock_hopper_gemm.cu`.
@@ -71,9 +74,15 @@ pub fn trials() -> Vec<Trial> {
 }
 
 impl Gemm {
+    /// A line is whole vectors of 16 bytes.
+    fn size(self) -> [usize; 3] {
+        let [m, n, k] = SIZE;
+        [m, n, if matches!(self.input, I8) { k.next_multiple_of(16) } else { k }]
+    }
+
     /// Checks D = 2 A B - C on small integers, which every format holds exactly.
     fn check(self, gpu: &Gpu, launch: impl FnOnce([u64; 4]) -> Result<()>) -> Result<()> {
-        let ([m, n, k], mut random) = (SIZE, fastrand::Rng::with_seed(1));
+        let ([m, n, k], mut random) = (self.size(), fastrand::Rng::with_seed(1));
         let [a, b, c] = [m * k, k * n, m * n]
             .map(|len| (0..len).map(|_| random.i32(-2..=2)).collect::<Vec<_>>());
         let ([layout_a, layout_b], mut expected) = (self.layouts, Vec::new());
@@ -118,7 +127,7 @@ impl Gemm {
             bytemuck::pod_read_unaligned(&gpu.stream.clone_dtoh(&facts)?);
         let kernel = module.load_function("stock_gemm")?;
         opt_in(&kernel, shared_bytes)?;
-        let [m, n, k] = SIZE.map(|extent| extent as u32);
+        let [m, n, k] = self.size().map(|extent| extent as u32);
         let shape = Shape { grid: [m.div_ceil(tile), n.div_ceil(tile), 1], threads, shared_bytes };
         gpu.launch(&kernel, shape, &[m.into(), n.into(), k.into(), a, b, c, d])
     }
@@ -192,6 +201,8 @@ impl Element {
             Tf32 => "tfloat32_t",
             F32 => "float",
             F64 => "double",
+            I8 => "int8_t",
+            I32 => "int32_t",
         }
     }
 
@@ -202,6 +213,8 @@ impl Element {
             Bf16 => values.flat_map(|value| bf16::from_f32(value).to_le_bytes()).collect(),
             Tf32 | F32 => values.flat_map(f32::to_le_bytes).collect(),
             F64 => values.flat_map(|value| f64::from(value).to_le_bytes()).collect(),
+            I8 => values.flat_map(|value| (value as i8).to_le_bytes()).collect(),
+            I32 => values.flat_map(|value| (value as i32).to_le_bytes()).collect(),
         }
     }
 }

@@ -3,6 +3,7 @@
 
 mod boxes;
 mod elementwise;
+pub(super) mod fixed_point;
 mod fold;
 mod gate;
 mod hopper;
@@ -37,7 +38,7 @@ pub(super) fn sum_pass(
         Family::Hopper { tile, majors } => hopper::pass(kernel, tile, majors, job, parts, gpu),
         _ if parts.count > 1 => None,
         Family::Gate { depth } => gate::pass(kernel, depth, job, gpu),
-        Family::Stream { .. } | Family::Transpose { .. } => None,
+        Family::Stream { .. } | Family::Transpose { .. } | Family::FixedPoint(_) => None,
     }
 }
 

@@ -32,10 +32,8 @@ pub(super) fn pass(
     gpu: &Gpu,
 ) -> Option<Pass> {
     let main_loop = kernel.design.main_loop();
-    let natural =
-        |slot| if holds_fastest(&job.k, &job.groups(), slot) { Major::K } else { Major::MN };
-    let layout =
-        Layout::new(job, tile, main_loop.map_or([A, B].map(natural), |main_loop| main_loop.majors));
+    let majors = main_loop.map_or_else(|| natural_majors(job), |main_loop| main_loop.majors);
+    let layout = Layout::new(job, tile, majors);
 
     let mut tensors = job.tensors;
     for slot in [A, B] {
@@ -67,6 +65,15 @@ pub(super) fn pass(
         // A sum that is too long still shows the search how to split it.
         cycles: if parts.length <= MAX_TILED_SUM { cycles } else { f64::INFINITY },
     })
+}
+
+/// The rows, columns, sum and batch, for a kernel that reads each input along its fastest axis.
+pub(super) fn natural_order(job: &SumJob, tile: Tile) -> [Axes; 4] {
+    Layout::new(job, tile, natural_majors(job)).groups().map(Axes::from_slice)
+}
+
+fn natural_majors(job: &SumJob) -> [Major; 2] {
+    [A, B].map(|slot| if holds_fastest(&job.k, &job.groups(), slot) { Major::K } else { Major::MN })
 }
 
 impl Layout {

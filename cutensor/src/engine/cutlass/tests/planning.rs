@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 
-use cutlass_kernels::{Family, Kernel, Tile, catalogue};
+use cutlass_kernels::{Family, Kernel, Stage, Tile, catalogue};
 
 use crate::Precision;
 use crate::engine::Request;
 use crate::engine::cutlass::cost::{Gpu, dram_bytes};
 use crate::engine::cutlass::route::{Pass, Route, Schedule};
-use crate::engine::cutlass::{search, trial};
+use crate::engine::cutlass::{panels, search, trial};
 use crate::options::Options;
 use crate::problem::{ContractionProblem, D, ElementType, Problem};
 
@@ -56,9 +56,18 @@ fn each_kernel_has_a_small_trial_that_it_runs_alone() {
         for kernel in gpu.kernels() {
             let request = trial::request(kernel, &gpu);
             let routes = search::ranked(&request, &gpu, &[]).expect(kernel.name);
-            let [pass] = &routes[0].passes[..] else { panic!("{}", routes[0].name()) };
+            let pass = match (&routes[0].passes[..], routes[0].panels()) {
+                ([pass], _) => pass,
+                (stages, Some(_)) => {
+                    stages.iter().find(|it| it.kernel.name == kernel.name).unwrap()
+                }
+                _ => panic!("{}", routes[0].name()),
+            };
             assert_eq!(pass.kernel.name, kernel.name);
             assert!(pass.pieces() > 1, "{kernel:?}");
+            if kernel.design.family == Family::FixedPoint(Stage::Recombine) {
+                assert!(routes[0].panels().is_some_and(|it| it.along(panels::SUM) > 1));
+            }
             if let Some((tile, terms)) = tile_and_terms(pass) {
                 assert!(terms > 3 * tile.k, "{kernel:?}");
             }
@@ -146,4 +155,30 @@ fn a_workload_that_is_bound_by_arithmetic_gets_vectors_and_a_tile_that_fits() {
         }
     }
     assert!(faults.is_empty(), "{faults:#?}");
+}
+
+/// The estimate that docs/fixed-point.md quotes. `--nocapture` shows its figures.
+#[test]
+#[ignore = "needs every kernel: cargo xtask test sim"]
+fn fixed_point_is_estimated_at_eight_times_native_f64_on_an_rtx_3090() {
+    let [_, _, a10, _] = cards();
+    let gpu = Gpu { multiprocessors: 82, dram_bytes: dram_bytes(1695, 9751, 384, 82), ..a10 };
+    for element in [ElementType::F64, ElementType::Complex64] {
+        for side in [256, 1024, 4096] {
+            let extents = ['i', 'j', 'k'].map(|label| (label, side));
+            let plain = trial::plain_contraction(element, ["ik", "kj", "ij"], &extents);
+            let request = Request {
+                workspace_limit: (24 << 30) / 16,
+                ..request(ContractionProblem { precision: Precision::FixedPoint, ..plain })
+            };
+            let routes = search::ranked(&request, &gpu, &[]).unwrap();
+            let native = routes.iter().find(|route| route.panels().is_none()).unwrap();
+            let peak = gpu.multiply_adds(&native.passes[0].kernel.design) * 82.0;
+            let gain = (side as f64).powi(3) / peak / routes[0].cycles();
+            let stages: Vec<_> = routes[0].passes.iter().map(|pass| pass.cycles.round()).collect();
+            println!("{side}: {}, {stages:?} cycles, {gain:.1} times", routes[0].name());
+            assert!(routes[0].workspace_bytes <= request.workspace_limit);
+            assert!(gain >= 8.0 || side < 1024);
+        }
+    }
 }
