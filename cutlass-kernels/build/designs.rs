@@ -1,5 +1,8 @@
 //! The list of kernels, and the source and macros that make each.
 
+#[path = "grouped.rs"]
+mod grouped;
+
 use std::path::Path;
 
 use cutensor_toolkit::Source;
@@ -64,6 +67,7 @@ pub fn modules(oldest: u32) -> Vec<Vec<Design>> {
         .chain(MAIN_LOOPS.iter().map(in_each_layout))
         .chain(portable.map(|design| vec![design]))
         .chain([F64, C64].into_iter().flat_map(fixed_point))
+        .chain(grouped::designs(oldest).map(|design| vec![design]))
         .collect()
 }
 
@@ -171,5 +175,9 @@ pub fn source(module: &[Design], dir: &Path) -> Source {
             .define("STAGES", 3)
             .define("MIN_BLOCKS", 2),
         Family::FixedPoint(Stage::Recombine) => in_planes("recombine.cu"),
+        Family::Grouped { tile: None, .. } => grouped::thin(file("grouped_thin.cu"), &design),
+        Family::Grouped { tile: Some(tile), .. } => {
+            grouped::tiled(tiled("grouped_tiled.cu", tile), &design)
+        }
     }
 }

@@ -124,6 +124,8 @@ pub enum Family {
     Transpose { side: usize },
     /// One of the three kernels that together do a contraction in [`Math::Int8`].
     FixedPoint(Stage),
+    /// The products of a block-sparse contraction: large blocks in tiles, or without a `tile` thin ones.
+    Grouped { tile: Option<Tile>, math: Math },
 }
 
 /// What a kernel of [`Family::FixedPoint`] does.
@@ -147,6 +149,9 @@ pub const FIXED_POINT_TILE: Tile = Tile { m: 128, n: 128, k: 64 };
 
 /// The most kept indices that the small operand of a [`Family::Gate`] may have.
 pub const MAX_GATE_COLUMNS: usize = 32;
+
+/// The elements of D that a team of lanes sums at once in a [`Family::Grouped`] without tiles.
+pub const SUMS_PER_TEAM: usize = 4;
 
 /// Everything that a kernel is compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -189,6 +194,14 @@ impl Design {
         }
     }
 
+    /// How it multiplies.
+    pub fn math(&self) -> Math {
+        match self.family {
+            Family::Grouped { math, .. } => math,
+            _ => self.cutlass_math().unwrap_or(Math::Simt),
+        }
+    }
+
     /// Whether it uses instructions that later architectures lack.
     pub fn is_specific(&self) -> bool {
         matches!(self.family, Family::Hopper { .. })
@@ -196,8 +209,13 @@ impl Design {
 
     /// Whether its PTX suits a card of this compute capability.
     pub fn runs_on(&self, capability: u32) -> bool {
-        // A main loop from before `cp.async` would only ever lose to those that have it.
-        let is_superseded = self.main_loop().is_some() && self.capability < 80 && capability >= 80;
+        // From there on it would only ever lose: to main loops with `cp.async`, or with a wider DMMA.
+        let successors = match self.family {
+            Family::Tiled { main_loop: Some(_), .. } => Some(80),
+            Family::Grouped { math: Math::Tensor, .. } => Some(90),
+            _ => None,
+        };
+        let is_superseded = successors.is_some_and(|sm| self.capability < sm && capability >= sm);
         capability == self.capability
             || capability > self.capability && !self.is_specific() && !is_superseded
     }
@@ -226,8 +244,12 @@ impl Design {
                 format!("int8_{element:?}_{m}x{n}x{k}")
             }
             Family::FixedPoint(Stage::Recombine) => format!("recombine_{element:?}"),
+            Family::Grouped { tile: None, .. } => format!("grouped_thin_{element:?}"),
+            Family::Grouped { tile: Some(Tile { m, n, k }), math } => {
+                format!("grouped_{math:?}_{element:?}_{m}x{n}x{k}")
+            }
         };
-        let is_variant = self.cutlass_math().is_some() && self.capability != 80;
+        let is_variant = self.math() != Math::Simt && self.capability != 80;
         let suffix = if is_variant { format!("_sm{}", self.capability) } else { String::new() };
         format!("{name}_w{width}{suffix}").to_lowercase()
     }

@@ -57,6 +57,16 @@ fn expected_instructions(design: &Design) -> Vec<&'static str> {
     match design.family {
         Family::FixedPoint(Stage::Residues) => return vec!["IDP.4A"],
         Family::FixedPoint(Stage::Products) => return vec!["IMMA.16832.U8", "LDGSTS.128"],
+        Family::Grouped { tile, math } => {
+            let product = match (math, design.element.real()) {
+                (Math::Simt, Type::F32) => "FFMA",
+                (Math::Simt, _) => "DFMA",
+                (Math::Tensor, _) if design.capability == 90 => "DMMA.16x8x4",
+                (Math::Tensor, _) => "DMMA",
+                _ => "HMMA.TF32",
+            };
+            return vec![product, "LDG.CONSTANT", if tile.is_some() { "LDS.128" } else { "SHFL" }];
+        }
         _ => {}
     }
     let mut expected = Vec::new();

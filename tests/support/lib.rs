@@ -1,5 +1,6 @@
 //! What the conformance suite is built from: its runner, test data, and plain references.
 
+mod block_contraction;
 mod blocks;
 mod contraction;
 mod convolution;
@@ -12,6 +13,7 @@ mod sample;
 mod shapes;
 mod suite;
 
+pub use block_contraction::{BlockCase, Cuts};
 pub use blocks::{BlockSample, Symmetry};
 pub use contraction::{Addend, ContractionCase};
 pub use convolution::{ConvolutionCase, Geometry, Pass};

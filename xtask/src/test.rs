@@ -125,7 +125,7 @@ fn simulated_gpus() -> Result<()> {
     cargo::run(cargo::test("simulator").envs(sim::environment(&two_hoppers)?))?;
 
     eprintln!("The planner's choices among all the kernels");
-    let planning = ["--lib", "--", "--quiet", "--ignored", "cutlass::tests"];
+    let planning = ["--lib", "--", "--quiet", "--ignored", "engine::cutlass"];
     cargo::run(&mut cargo::workspace("test", planning))?;
 
     for (arch, sample) in [("sm_86", "1"), ("sm_90", "3"), ("sm_80", "7,1"), ("sm_75", "7,2")] {

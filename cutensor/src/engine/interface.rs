@@ -19,8 +19,8 @@ pub(crate) trait Planner: Debug + Send + Sync {
         Err(Refusal::Declined("it has no kernels for this".to_owned()))
     }
 
-    /// Whether it has a method for `request` that is several times faster than what the engines
-    /// before it can do, and so is to be asked first.
+    /// Whether it has a method for `request` that is several times faster, or far less limited, than
+    /// what the engines before it can do, and so is to be asked first.
     fn claims(&self, _: &Request<Task>, _: Planning<'_>) -> bool {
         false
     }

@@ -14,6 +14,8 @@ mod cutlass;
 #[cfg(feature = "linalg")]
 mod factorisation;
 mod interface;
+#[cfg(feature = "cuda")]
+mod sample_blocks;
 
 use std::sync::LazyLock;
 

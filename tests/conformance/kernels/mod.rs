@@ -3,6 +3,7 @@
 mod choice;
 mod each;
 mod fixed_point;
+mod grouped;
 mod launch;
 mod passes;
 mod traffic;
@@ -15,6 +16,7 @@ pub fn register(suite: &mut Suite) {
     choice::register(suite);
     each::register(suite);
     fixed_point::register(suite);
+    grouped::register(suite);
     launch::register(suite);
     passes::register(suite);
     traffic::register(suite);

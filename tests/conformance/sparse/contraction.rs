@@ -7,13 +7,14 @@ use cutensor::sparse::{
     self, BlockContraction, BlockDescriptor, BlockElement, BlockTensor, BlockView, Sections,
 };
 use cutensor::{Complex64, axpy, scale};
-use cutensor_tests::{BlockSample, Number, Outcome, Suite, Symmetry, shuffled};
+use cutensor_tests::{BlockSample, Number, Outcome, Suite, Symmetry, Target, shuffled};
 use fastrand::Rng;
 
 use super::{assert_equals, counting, seeded};
 
 pub fn register(suite: &mut Suite) {
-    seeded!(suite, "contraction::random", random, 120);
+    // Beside cuTENSOR our kernels would be chosen again. `cutensor_engine::blocks` pins it.
+    seeded!(suite, "contraction::random", random, 120, &[Target::Cpu, Target::Cutlass]);
     seeded!(suite, "contraction::chain", chain, 12);
     suite.everywhere("sparse::contraction::only_reached_blocks_are_made", only_reached_blocks);
     suite.everywhere("sparse::contraction::the_output_is_not_read", the_output_is_not_read);

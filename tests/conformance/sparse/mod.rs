@@ -24,12 +24,15 @@ pub fn register(suite: &mut Suite) {
 /// Adds `count` seeds of a generic test, with the element types in turn.
 macro_rules! seeded {
     ($suite:expr, $name:literal, $test:ident, $count:literal) => {
+        seeded!($suite, $name, $test, $count, cutensor_tests::Target::ALL);
+    };
+    ($suite:expr, $name:literal, $test:ident, $count:literal, $targets:expr) => {
         let types = cutensor_tests::for_each_type!($test as fn(&Device, u64) -> Outcome:
             f32, f64, cutensor::Complex32, cutensor::Complex64);
         // Seeds in runs of three, so that a sample of any step has several types.
         let types = types.into_iter().flat_map(|it| [it; 3]).cycle();
         for (seed, (name, test)) in $suite.sample((0..$count).zip(types)) {
-            $suite.everywhere(&format!("sparse::{}::{name}::{seed}", $name), move |it| test(it, seed));
+            $suite.on($targets, &format!("sparse::{}::{name}::{seed}", $name), move |it| test(it, seed));
         }
     };
 }

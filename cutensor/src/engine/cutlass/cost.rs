@@ -9,7 +9,7 @@ use super::axes::Footprint;
 use crate::problem::Axis;
 
 /// The gap between two kernels in a stream.
-const LAUNCH_CYCLES: f64 = 4000.0;
+pub(super) const LAUNCH_CYCLES: f64 = 4000.0;
 /// From a load to its data, when it misses every cache.
 pub(super) const MEMORY_LATENCY: f64 = 600.0;
 
@@ -111,7 +111,7 @@ impl Gpu {
 
     /// The multiply-adds that a multiprocessor does in a cycle, with the instructions of `design`.
     pub fn multiply_adds(&self, design: &Design) -> f64 {
-        let (element, math) = (design.element, design.cutlass_math().unwrap_or(Math::Simt));
+        let (element, math) = (design.element, design.math());
         let [half, single, double_tensor, double] = self.rates(design.capability);
         let real = match (math, element) {
             (Math::Simt, Type::F64 | Type::C64) => double,

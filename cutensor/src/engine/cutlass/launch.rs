@@ -170,7 +170,7 @@ impl LoadedPass {
     }
 }
 
-fn parameter<T>(value: &T) -> *mut c_void {
+pub(super) fn parameter<T>(value: &T) -> *mut c_void {
     ptr::from_ref(value).cast_mut().cast()
 }
 

@@ -7,6 +7,7 @@
 mod axes;
 mod cost;
 mod family;
+mod grouped;
 mod job;
 mod launch;
 mod modules;
@@ -22,12 +23,13 @@ mod trial;
 mod tests;
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use cudarc::driver::sys::CUdevice_attribute as Attribute;
 
 use super::{Kernel, Loaded, Planner, Planning, Refusal, Request, Trial};
 use crate::memory::cuda::{Checked, Hardware};
-use crate::problem::{Problem, Task};
+use crate::problem::{GroupedProblem, Problem, Task};
 use crate::{Precision, Result};
 use cost::Gpu;
 use launch::Launcher;
@@ -118,10 +120,19 @@ impl Planner for CutlassEngine {
         Ok(self.prepare(routes, 1)?.remove(0))
     }
 
-    /// cuTENSOR has no fixed point for the cards on which it pays most.
+    fn plan_grouped(
+        &self,
+        request: &Request<&Arc<GroupedProblem>>,
+        planning: Planning<'_>,
+    ) -> Result<Box<dyn Kernel>, Refusal> {
+        grouped::plan(request, planning, &self.modules, self.gpu)
+    }
+
+    /// cuTENSOR has no fixed point for the cards on which it pays most. Its block-sparse contraction
+    /// cannot conjugate or go into a graph, and before 2.7 does not repeat its bits.
     fn claims(&self, request: &Request<Task>, planning: Planning<'_>) -> bool {
         let Task::Single(problem @ Problem::Contraction(contraction)) = &request.problem else {
-            return false;
+            return matches!(request.problem, Task::Grouped(_));
         };
         contraction.precision == Precision::FixedPoint
             && search::ranked(&request.with_problem(problem.clone()), &self.gpu, planning.set_aside)

@@ -16,6 +16,9 @@ const TILED_TERMS: usize = 260;
 
 pub(super) fn of(kernel: &'static Kernel, gpu: Gpu) -> Trial {
     let request = move || {
+        if let Family::Grouped { tile, .. } = kernel.design.family {
+            return super::grouped::trial(kernel, tile);
+        }
         let request = request(kernel, &gpu);
         request.with_problem(request.problem.clone().into())
     };
@@ -77,6 +80,7 @@ fn problem(design: &Design, gpu: &Gpu) -> Problem {
         }
         Family::Stream { .. } => difference(design, ["abc", "bac", "bac"], fast),
         Family::Transpose { .. } => difference(design, ["cba", "bac", "abc"], fast),
+        Family::Grouped { .. } => unreachable!("its trial is of blocks"),
     }
 }
 
@@ -86,7 +90,7 @@ fn inputs<'a>(design: &Design, a: [&'a str; 2], b: [&'a str; 2]) -> [&'a str; 2]
     [a[usize::from(major_a == Major::MN)], b[usize::from(major_b == Major::MN)]]
 }
 
-fn element(design: &Design) -> ElementType {
+pub(super) fn element(design: &Design) -> ElementType {
     match design.element {
         Type::F16 => ElementType::F16,
         Type::Bf16 => ElementType::Bf16,

@@ -74,9 +74,9 @@ impl Subject {
 
     /// A random number whose parts have as many bits as `T`, or as the kernel's format if that has fewer.
     pub(super) fn dense_number<T: Number>(&mut self) -> Complex64 {
-        let bits = match self.kernel.design.cutlass_math() {
-            Some(Math::Tf32) => TF32_BITS,
-            Some(Math::Tf32x3) => TF32X3_BITS,
+        let bits = match self.kernel.design.math() {
+            Math::Tf32 => TF32_BITS,
+            Math::Tf32x3 => TF32X3_BITS,
             _ => f64::MANTISSA_DIGITS,
         };
         let first = 1 << (bits - 1);

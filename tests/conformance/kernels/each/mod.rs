@@ -1,13 +1,14 @@
 //! Runs every kernel of the catalogue against the reference.
 
 mod digits;
+mod grouped;
 mod random;
 mod shapes;
 
 use cutensor::prelude::*;
 use cutensor::{Complex32, Complex64, Contractible, bf16, f16};
 use cutensor_tests::{Number, Outcome, Suite, Target};
-use cutlass_kernels::{Kernel, Math, Type};
+use cutlass_kernels::{Family, Kernel, Math, Type};
 use fastrand::Rng;
 use gpu_sim_control::Simulator;
 
@@ -34,6 +35,9 @@ struct Subject {
 impl Subject {
     fn run(mut self) -> Outcome {
         let design = self.kernel.design;
+        if let Family::Grouped { tile, .. } = design.family {
+            return self.grouped(tile);
+        }
         match design.element {
             Type::F16 => self.in_type::<f16, f32>(),
             Type::Bf16 => self.in_type::<bf16, f32>(),
@@ -70,10 +74,10 @@ impl Subject {
     }
 
     fn precision(&self) -> Precision {
-        match self.kernel.design.cutlass_math() {
-            Some(Math::Tf32) => Precision::Tf32,
-            Some(Math::Tf32x3) => Precision::Tf32x3,
-            Some(Math::Int8) => Precision::FixedPoint,
+        match self.kernel.design.math() {
+            Math::Tf32 => Precision::Tf32,
+            Math::Tf32x3 => Precision::Tf32x3,
+            Math::Int8 => Precision::FixedPoint,
             _ => Precision::Full,
         }
     }

@@ -38,7 +38,10 @@ pub(super) fn sum_pass(
         Family::Hopper { tile, majors } => hopper::pass(kernel, tile, majors, job, parts, gpu),
         _ if parts.count > 1 => None,
         Family::Gate { depth } => gate::pass(kernel, depth, job, gpu),
-        Family::Stream { .. } | Family::Transpose { .. } | Family::FixedPoint(_) => None,
+        Family::Stream { .. }
+        | Family::Transpose { .. }
+        | Family::FixedPoint(_)
+        | Family::Grouped { .. } => None,
     }
 }
 

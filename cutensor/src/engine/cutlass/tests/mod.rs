@@ -1,6 +1,6 @@
 //! What can be checked without a driver. The conformance suite runs the kernels.
 
-mod planning;
+pub(super) mod planning;
 
 use cudarc::driver::sys::CUresult;
 use cutlass_kernels::Image;

@@ -13,7 +13,7 @@ use crate::options::Options;
 use crate::problem::{ContractionProblem, D, ElementType, Problem};
 
 /// A T4, an A100, an A10 and an H100 SXM.
-fn cards() -> [Gpu; 4] {
+pub(in crate::engine::cutlass) fn cards() -> [Gpu; 4] {
     [
         (75, 40, 64, 4, [1590, 5001, 256]),
         (80, 108, 163, 40, [1410, 1593, 5120]),
@@ -51,9 +51,10 @@ fn the_bandwidth_is_that_of_the_data_sheets() {
 #[test]
 #[ignore = "needs every kernel: cargo xtask test sim"]
 fn each_kernel_has_a_small_trial_that_it_runs_alone() {
+    let is_dense = |kernel: &&Kernel| !matches!(kernel.design.family, Family::Grouped { .. });
     let mut tried = HashSet::new();
     for gpu in cards() {
-        for kernel in gpu.kernels() {
+        for kernel in gpu.kernels().filter(is_dense) {
             let request = trial::request(kernel, &gpu);
             let routes = search::ranked(&request, &gpu, &[]).expect(kernel.name);
             let pass = match (&routes[0].passes[..], routes[0].panels()) {
@@ -77,7 +78,7 @@ fn each_kernel_has_a_small_trial_that_it_runs_alone() {
             tried.insert(kernel.name);
         }
     }
-    assert_eq!(tried.len(), catalogue().len());
+    assert_eq!(tried.len(), catalogue().iter().filter(is_dense).count());
 }
 
 #[test]

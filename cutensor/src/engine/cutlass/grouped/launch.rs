@@ -1,0 +1,145 @@
+//! Uploads the tables once, and queues their kernels as often as asked.
+
+use std::sync::Arc;
+
+use bytemuck::cast_slice;
+use cudarc::driver::CudaFunction;
+use cudarc::driver::result::launch_kernel;
+use cutlass_kernels::Family;
+use cutlass_kernels::abi::Scalar;
+use cutlass_kernels::grouped::{Parameters, Piece};
+use num_complex::Complex64;
+
+use super::schedule::WARP;
+use super::tables::{Stage, Tables};
+use crate::engine::cutlass::cost::Gpu;
+use crate::engine::cutlass::launch::parameter;
+use crate::engine::cutlass::modules::Modules;
+use crate::engine::cutlass::trial;
+use crate::engine::{Arguments, Kernel, Refusal, Trial};
+use crate::memory::cuda::Checked;
+use crate::memory::{Buffer, Stream};
+use crate::problem::{A, B, D, GroupedProblem};
+
+#[derive(Debug)]
+pub(super) struct GroupedLauncher {
+    stages: Vec<(Stage, Arc<CudaFunction>)>,
+    /// A 1 in the type of the elements, and then the axes, pairs, outputs and pieces.
+    memory: Buffer,
+    /// The address of each of those five.
+    addresses: [u64; 5],
+    conjugate: [bool; 2],
+    workspace_bytes: usize,
+    gpu: Gpu,
+}
+
+impl GroupedLauncher {
+    pub fn new(
+        tables: &Tables,
+        problem: &GroupedProblem,
+        stream: &dyn Stream,
+        modules: &Modules,
+        gpu: Gpu,
+    ) -> Result<Self, Refusal> {
+        let load = |stage: &Stage| Ok((stage.clone(), modules.function(stage.kernel)?));
+        let stages = tables.stages.iter().map(load).collect::<Result<_, Refusal>>()?;
+
+        // Each part but the last is a multiple of 16 bytes long, which aligns the next.
+        let mut one = problem.element.encode(1);
+        one.resize(16, 0);
+        let Tables { axes, pairs, outputs, pieces, .. } = tables;
+        let parts =
+            [&one, cast_slice(axes), cast_slice(pairs), cast_slice(outputs), cast_slice(pieces)];
+        let memory = stream.upload(&parts.concat())?;
+        let mut next = memory.address().device();
+        let addresses = parts.map(|part: &[u8]| {
+            let start = next;
+            next += part.len() as u64;
+            start
+        });
+        let workspace_bytes = tables.partial_sums * problem.element.size();
+        Ok(Self { stages, memory, addresses, conjugate: problem.conjugate, workspace_bytes, gpu })
+    }
+
+    /// For all the pieces there are.
+    fn parameters(&self, stage: &Stage, arguments: &Arguments) -> Parameters {
+        let [one, axes, pairs, outputs, pieces] = self.addresses;
+        let partial_sums = arguments.workspace.address.device();
+        let (inputs, conjugate) = match stage.adds_parts {
+            true => ([partial_sums, one], [false; 2]),
+            false => ([A, B].map(|slot| arguments.addresses[slot].device()), self.conjugate),
+        };
+        let [alpha, beta, _] =
+            arguments.scalars.map(|it| Scalar::new(it.re, it.im, stage.kernel.design.element));
+        Parameters {
+            alpha,
+            beta,
+            inputs,
+            output: arguments.addresses[D].device(),
+            partial_sums,
+            axes,
+            pairs,
+            outputs,
+            pieces,
+            piece_count: 0,
+            conjugate: conjugate.map(u32::from),
+        }
+    }
+}
+
+impl Kernel for GroupedLauncher {
+    fn name(&self) -> String {
+        let names: Vec<_> = self.stages.iter().map(|(stage, _)| stage.kernel.name).collect();
+        names.join(" + ")
+    }
+
+    fn workspace_bytes(&self) -> usize {
+        self.workspace_bytes
+    }
+
+    /// The tables are on the GPU. Counting them all the same lets the cache bound them.
+    fn heap_bytes(&self) -> usize {
+        size_of_val(&*self.stages) + self.memory.bytes()
+    }
+
+    fn trials(&self) -> Vec<Trial> {
+        self.stages.iter().map(|(stage, _)| trial::of(stage.kernel, self.gpu)).collect()
+    }
+
+    unsafe fn launch(&self, arguments: &Arguments) -> Result<(), Refusal> {
+        // Another kernel can take over, unless D is an input and has been written.
+        let mut refusal: fn(_) -> _ = Refusal::Rejected;
+        for (stage, function) in &self.stages {
+            let (all, threads) = (self.parameters(stage, arguments), stage.kernel.threads);
+            let pieces_per_block = match stage.kernel.design.family {
+                Family::Grouped { tile: None, .. } => threads as usize / WARP,
+                _ => 1,
+            };
+            let pieces_per_grid = self.gpu.max_grid * pieces_per_block;
+            for first in stage.pieces.clone().step_by(pieces_per_grid) {
+                let count = pieces_per_grid.min(stage.pieces.end - first);
+                let pieces = all.pieces + (first * size_of::<Piece>()) as u64;
+                let parameters = Parameters { pieces, piece_count: count as u32, ..all };
+                // SAFETY: this is the parameter that the family declares, and the driver copies it
+                // without writing. The tables are freed on the stream that the work runs on. Their
+                // offsets lie in the request's blocks or in the workspace, for which the caller vouches.
+                unsafe {
+                    launch_kernel(
+                        function.cu_function(),
+                        (count.div_ceil(pieces_per_block) as u32, 1, 1),
+                        (threads, 1, 1),
+                        stage.kernel.shared_bytes,
+                        arguments.stream.cast(),
+                        &mut [parameter(&parameters)],
+                    )
+                }
+                .checked("launching a kernel")
+                .map_err(refusal)?;
+                if arguments.scalars[1] != Complex64::ZERO {
+                    refusal = Refusal::Failed;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,93 @@
+//! Block-sparse contraction, in at most three launches however many blocks there are.
+//!
+//! Each block of the result is a [`sum`] that goes to the tiled kernel or to the thin one, whichever
+//! is [estimated](schedule) to be faster. A sum that would outlast all the rest is cut into parts, which
+//! a third launch adds in a fixed order. The kernels read all this from [`tables`].
+
+mod launch;
+mod schedule;
+mod sum;
+mod tables;
+mod trial;
+mod walks;
+
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use cutlass_kernels::grouped::MAX_BLOCK_ELEMENTS;
+use cutlass_kernels::{Family, Kernel, Math};
+
+use self::launch::GroupedLauncher;
+use self::schedule::Kernels;
+use self::tables::Tables;
+pub(super) use self::trial::trial;
+use super::cost::Gpu;
+use super::modules::Modules;
+use crate::engine::{self, Planning, Refusal, Request};
+use crate::problem::{A, B, D, GroupedProblem};
+use crate::{Precision, WorkspacePreference};
+
+type GroupedRequest<'a> = Request<&'a Arc<GroupedProblem>>;
+
+pub(super) fn plan(
+    request: &GroupedRequest<'_>,
+    planning: Planning<'_>,
+    modules: &Modules,
+    gpu: Gpu,
+) -> Result<Box<dyn engine::Kernel>, Refusal> {
+    let tables = tables(request, &gpu, planning.set_aside)?;
+    Ok(Box::new(GroupedLauncher::new(&tables, request.problem, planning.stream, modules, gpu)?))
+}
+
+/// All of planning that needs no driver.
+fn tables(request: &GroupedRequest<'_>, gpu: &Gpu, set_aside: &[String]) -> Result<Tables, String> {
+    let problem = request.problem;
+    let layouts = [A, B, D].map(|slot| problem.matching.layout(slot));
+    let sizes = layouts.iter().flat_map(|it| (0..it.count()).map(|block| it.range(block).len()));
+    if let Some(size) = sizes.max().filter(|&size| size > MAX_BLOCK_ELEMENTS) {
+        return Err(format!(
+            "a block of {size} elements is more than its limit of {MAX_BLOCK_ELEMENTS}; cut a mode \
+             into more sections"
+        ));
+    }
+    let kernels = kernels(request, gpu, set_aside)?;
+    let frugal = request.options.workspace == WorkspacePreference::Min;
+    let room = if frugal { 0 } else { request.workspace_limit / problem.element.size() };
+    Tables::new(problem, &kernels, &schedule::of(problem, &kernels, gpu, room))
+}
+
+/// The fastest kernels that the request allows.
+fn kernels(
+    request: &GroupedRequest<'_>,
+    gpu: &Gpu,
+    set_aside: &[String],
+) -> Result<Kernels, String> {
+    let GroupedProblem { element, precision, .. } = **request.problem;
+    let may_round = matches!(precision, Precision::Tf32 | Precision::F16 | Precision::Bf16);
+    let usable = gpu.kernels().filter(|kernel| {
+        super::trial::element(&kernel.design) == element
+            && (may_round || kernel.design.math() != Math::Tf32)
+            && !set_aside.iter().any(|name| name == kernel.name)
+    });
+    let pinned = request.options.kernel;
+    let (mut thin, mut tiled) = (None, Vec::new());
+    for kernel in usable {
+        match kernel.design.family {
+            Family::Grouped { tile: None, .. } => thin = Some(kernel),
+            Family::Grouped { tile: Some(tile), .. } => tiled.push((kernel, tile)),
+            _ => {}
+        }
+    }
+    tiled.retain(|(kernel, _)| pinned.is_none_or(|name| name == kernel.name));
+    let rate = |kernel: &Kernel| gpu.multiply_adds(&kernel.design);
+    let tiled = tiled.into_iter().max_by(|x, y| rate(x.0).total_cmp(&rate(y.0)));
+    match (thin, pinned) {
+        (None, _) => Err("it has no kernel that can do this on this GPU".to_owned()),
+        (Some(thin), Some(name)) if tiled.is_none() && name != thin.name => {
+            Err(format!("it has no kernel `{name}` that can do this on this GPU"))
+        }
+        (Some(thin), _) => Ok(Kernels { thin, tiled, is_pinned: pinned.is_some() }),
+    }
+}

@@ -1,0 +1,68 @@
+// The tiny and the skinny blocks of a block-sparse contraction, which a tile would mostly pad.
+//
+// A warp takes a run of one output block's elements, and uses no shared memory and no barrier. Its
+// lanes form teams that share the terms and the pairs of a sum, so that a small block keeps them busy.
+
+#include "grouped/tables.cuh"
+
+namespace kernels::grouped {
+
+using T = ELEMENT;
+
+constexpr int kWarps = 4;
+
+// What the lane `distance` away, by exclusive or, holds.
+template <class Value>
+DEVICE Value of_partner(Value x, int distance) {
+  if constexpr (kIsComplex<Value>) {
+    return {of_partner(x.re, distance), of_partner(x.im, distance)};
+  } else {
+    return __shfl_xor_sync(~0u, x, distance);
+  }
+}
+
+// Adds every `stride`-th term of `pair` from the `first` on, for the elements that `element` numbers.
+template <class Elements>
+DEVICE void add_terms(const Parameters& parameters, const Pair pair, Elements element, unsigned first, unsigned stride,
+                      T (&sums)[SUMS_PER_TEAM]) {
+  const Located<SUMS_PER_TEAM> elements(Walk(parameters.axes + pair.first_axis), element);
+  const Walk sum(elements.end);
+  const T* const blocks[] = {block_of<T>(parameters, pair, kA), block_of<T>(parameters, pair, kB)};
+  NO_UNROLL for (unsigned term = pair.first_term + first; term < pair.end_term; term += stride) {
+    const Located<1> terms(sum, [term](int) { return term; });
+    const auto factor = [&](Slot slot, int i) {
+      return conjugate_if(parameters.conjugate[slot], load(blocks[slot] + (elements.in[slot][i] + terms.in[slot][0])));
+    };
+    UNROLL for (int i = 0; i < SUMS_PER_TEAM; ++i) sums[i] = multiply_add(factor(kA, i), factor(kB, i), sums[i]);
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(kWarps * kWarpSize, MIN_BLOCKS)
+    KERNEL_NAME(const GRID_CONSTANT Parameters parameters) {
+  const unsigned number = blockIdx.x * kWarps + threadIdx.x / kWarpSize, lane = threadIdx.x % kWarpSize;
+  if (number >= parameters.piece_count) return;
+  const Piece piece = parameters.pieces[number];
+  const Output output = parameters.outputs[piece.output];
+
+  const unsigned team = 1 << output.team_log2, teams = kWarpSize >> output.team_log2, member = lane & (team - 1);
+  const unsigned first = piece.number * SUMS_PER_TEAM * teams + (lane >> output.team_log2);
+  // An element past the end repeats the last, and is never stored.
+  const auto element = [&](int i) { return min(first + i * teams, output.rows - 1); };
+
+  T sums[SUMS_PER_TEAM] = {};
+  const unsigned term_lanes = 1 << output.term_lanes_log2, pair_lanes = team >> output.term_lanes_log2;
+  NO_UNROLL for (unsigned pair = output.first_pair + (member >> output.term_lanes_log2); pair < output.end_pair;
+                 pair += pair_lanes) {
+    add_terms(parameters, parameters.pairs[pair], element, member & (term_lanes - 1), term_lanes, sums);
+  }
+  NO_UNROLL for (unsigned distance = 1; distance < team; distance *= 2) {
+    UNROLL for (int i = 0; i < SUMS_PER_TEAM; ++i) sums[i] = sums[i] + of_partner(sums[i], distance);
+  }
+
+  if (member > 0) return;
+  unsigned offsets[SUMS_PER_TEAM];
+  UNROLL for (int i = 0; i < SUMS_PER_TEAM; ++i) offsets[i] = first + i * teams < output.rows ? first + i * teams : kNowhere;
+  store(parameters, output, sums, offsets);
+}
+
+}  // namespace kernels::grouped
