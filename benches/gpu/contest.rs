@@ -8,9 +8,11 @@ use benches::{Clock, case};
 use cases::Case;
 use cutensor::interop::cudarc::driver::result::memcpy_dtod_async;
 use cutensor::prelude::*;
+use cutensor::sparse::BlockElement;
 use cutensor::{Error, WorkspacePreference, interop};
 
 use crate::Settings;
+use crate::blocks;
 use crate::cublas::Cublas;
 use crate::data::{Buffers, Expected, Real, sequences};
 use crate::record::{Contestant, Outcome, Record, Setup};
@@ -86,13 +88,13 @@ impl Contest {
         let sequences = sequences::<T>();
         for case in cases {
             let expected = Expected::new(case, &sequences, format);
-            let mut outcomes = BTreeMap::new();
-            for &contestant in Contestant::of(suite) {
+            let device = self.device.clone();
+            let outcomes = outcomes(suite, &device, |contestant| {
                 let mut yardstick = |case: Case| {
                     let expected = Expected::new(&case, &sequences, format);
                     self.enter(contestant, (suite, format, &case), &expected, &mut buffers)
                 };
-                let outcome = match contestant {
+                match contestant {
                     Contestant::Gemm => yardstick(gemm_like(case)),
                     Contestant::Copy => yardstick(copy_like(case)),
                     Contestant::Torch => match &mut self.torch {
@@ -100,25 +102,50 @@ impl Contest {
                         Err(reason) => Ok(Outcome::Absent(reason.clone())),
                     },
                     _ => self.enter(contestant, (suite, format, case), &expected, &mut buffers),
-                };
-                outcomes.insert(
-                    contestant,
-                    outcome.unwrap_or_else(|error| Outcome::Failed(format!("{error:#}"))),
-                );
-                if self.device.synchronize().is_err() {
-                    break;
                 }
-            }
+            });
             let flops = 2.0 * case.extents.values().map(|&extent| extent as f64).product::<f64>();
             let bytes = (lengths(case).iter().sum::<usize>() * size_of::<T>()) as f64;
             let work = if suite.contracts() { flops } else { bytes };
-            keep(Record { suite, format, case: case.name.clone(), work, outcomes })?;
-            // A fault is for good, and would be blamed on every later case.
-            self.device
-                .synchronize()
-                .with_context(|| format!("the GPU faulted in {}", case.name))?;
+            self.close(Record { suite, format, case: case.name.clone(), work, outcomes }, keep)?;
         }
         Ok(())
+    }
+
+    pub fn run_blocks<T: Real + BlockElement<Magnitude = T>>(
+        &self,
+        format: Format,
+        cases: &[Case],
+        keep: &mut dyn FnMut(Record) -> Result<()>,
+    ) -> Result<()> {
+        let suite = Suite::Blocks;
+        for case in cases {
+            let mut operands = blocks::Operands::<T>::new(case, format, &self.device)?;
+            let outcomes = outcomes(suite, &self.device, |contestant| {
+                let plan = match operands.plan(contestant) {
+                    Err(refusal @ Error::NoEngine { .. }) => {
+                        return Ok(Outcome::Absent(refusal.to_string()));
+                    }
+                    planned => planned?,
+                };
+                let seconds = self.time(suite, &mut || operands.run(&plan));
+                let seconds = seconds.and_then(|seconds| operands.check().map(|()| seconds));
+                Ok(Outcome::Right {
+                    seconds: seconds.with_context(|| plan.kernel())?,
+                    kernel: plan.kernel(),
+                })
+            });
+            let work = operands.flops;
+            self.close(Record { suite, format, case: case.name.clone(), work, outcomes }, keep)?;
+        }
+        Ok(())
+    }
+
+    fn close(&self, record: Record, keep: &mut dyn FnMut(Record) -> Result<()>) -> Result<()> {
+        let case = record.case.clone();
+        keep(record)?;
+        // A fault is for good, and would be blamed on every later case.
+        self.device.synchronize().with_context(|| format!("the GPU faulted in {case}"))
     }
 
     fn enter<T: Real>(
@@ -186,6 +213,24 @@ impl Contest {
         times.sort_by(f64::total_cmp);
         Ok(Some(times[BATCHES / 2]))
     }
+}
+
+/// How each contestant of `suite` does when `enter` runs it, until the GPU faults.
+fn outcomes(
+    suite: Suite,
+    device: &Device,
+    mut enter: impl FnMut(Contestant) -> Result<Outcome>,
+) -> BTreeMap<Contestant, Outcome> {
+    let mut outcomes = BTreeMap::new();
+    for &contestant in Contestant::of(suite) {
+        let outcome =
+            enter(contestant).unwrap_or_else(|error| Outcome::Failed(format!("{error:#}")));
+        outcomes.insert(contestant, outcome);
+        if device.synchronize().is_err() {
+            break;
+        }
+    }
+    outcomes
 }
 
 /// Plans a contraction, a permutation or a sum, whichever the operands describe.

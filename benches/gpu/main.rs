@@ -1,5 +1,6 @@
 //! Compares the GPU engines with `torch.einsum`, cuBLAS and a device copy, and reports on the targets.
 
+mod blocks;
 mod contest;
 mod cublas;
 mod data;
@@ -80,6 +81,10 @@ fn run(settings: &Settings) -> Result<()> {
                 results.append(&Line::Record(record))
             };
             match format {
+                Format::F64 if suite == Suite::Blocks => {
+                    contest.run_blocks::<f64>(format, &cases, &mut keep)
+                }
+                _ if suite == Suite::Blocks => contest.run_blocks::<f32>(format, &cases, &mut keep),
                 Format::F16 => contest.run::<f16>(suite, format, &cases, &mut keep),
                 Format::Tf32 | Format::F32 => contest.run::<f32>(suite, format, &cases, &mut keep),
                 Format::F64 => contest.run::<f64>(suite, format, &cases, &mut keep),

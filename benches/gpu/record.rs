@@ -48,6 +48,7 @@ pub enum Contestant {
     /// cuTENSOR's default.
     Cutensor,
     /// The fastest of cuTENSOR's algorithms when timed, with its JIT and all the workspace that it wants.
+    /// On blocks, cuTENSOR free to give other bits on each run.
     TunedCutensor,
     Torch,
     /// A batched matrix product of cuBLAS with as many flops.
@@ -84,6 +85,7 @@ impl Contestant {
     pub fn of(suite: Suite) -> &'static [Self] {
         match suite {
             Suite::Launch => &[Self::Cutlass, Self::Cutensor],
+            Suite::Blocks => &[Self::Cutlass, Self::Cutensor, Self::TunedCutensor],
             Suite::Tuned => &[Self::Cutlass, Self::Autotuned, Self::Cutensor, Self::TunedCutensor],
             Suite::Int8 => &[Self::Cutlass, Self::FixedPoint, Self::Gemm],
             _ if suite.contracts() => &[

@@ -26,6 +26,8 @@ pub enum Suite {
     Reduce,
     /// The host's time to launch a cached plan
     Launch,
+    /// Block-sparse contractions
+    Blocks,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
@@ -54,6 +56,7 @@ impl Suite {
                     .map(|expr| case(expr, expr, &[416; 3]))
                     .into()
             }
+            Self::Blocks => return crate::blocks::cases(is_toy),
             Self::Launch => vec![case("2x2x2", "ik,kj->ij", &[2; 3])],
         };
         if is_toy { cases.into_iter().step_by(10).map(shrink).collect() } else { cases }
@@ -66,6 +69,7 @@ impl Suite {
     pub fn has(self, format: Format) -> bool {
         match self {
             Self::Int8 => format == Format::F64,
+            Self::Blocks => format != Format::F16,
             _ => self.contracts() || format != Format::Tf32,
         }
     }
