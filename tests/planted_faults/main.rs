@@ -7,7 +7,7 @@ mod scenarios;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, ensure};
-use cutensor_double::{DOUBLES, RELEASES, cudnn, run};
+use cutensor_double::{DOUBLES, Double, RELEASES, cudnn, run};
 use gpu_sim_control::Simulator;
 use libtest_mimic::{Arguments, Trial};
 
@@ -29,7 +29,9 @@ fn main() -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
 
-    let trials = [of_kernels(), of_cutensor(), of_cudnn(), of_the_trials()].into_iter().flatten();
+    let trials = [of_kernels(), of_blocks(), of_cutensor(), of_cudnn(), of_the_trials()]
+        .into_iter()
+        .flatten();
     Ok(libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code())
 }
 
@@ -58,6 +60,35 @@ fn of_kernels() -> Vec<Trial> {
         prints(child.env("GPU_SIM_FAULT", "refuse:cuTensorMapEncodeTiled"), &["kernel tensor_f16"])
     });
     caught.into_iter().chain([later, maps]).chain(stages).collect()
+}
+
+/// The thin kernel stands in for the tiled one, and cuTENSOR for both.
+fn of_blocks() -> Vec<Trial> {
+    let faulty = |kernels: &str, in_cutensor: &str| {
+        let mut child = on_cutensor("blocks", "none")?;
+        child
+            .env("GPU_SIM_FAULT", format!("wrong:{kernels}"))
+            .env("CUTENSOR_DOUBLE_FAULT", in_cutensor);
+        anyhow::Ok(child)
+    };
+    vec![
+        test("blocks::tiled", move || {
+            prints(&mut faulty("grouped_simt", "")?, &["is set aside", "kernel grouped_thin"])
+        }),
+        test("blocks::thin", move || {
+            prints(&mut faulty("grouped_thin", "")?, &["cuTENSOR on", "is set aside"])
+        }),
+        test("blocks::unreproducible", move || {
+            let old = Double { version: [2, 3, 0] }.build()?;
+            fails(faulty("grouped_thin", "")?.env("CUTENSOR_LIBRARY", old), "pin the engine")
+        }),
+        test("blocks::all", move || {
+            fails(
+                &mut faulty("grouped_thin", "wrong:blocks")?,
+                "block-sparse contraction of f32 is set aside",
+            )
+        }),
+    ]
 }
 
 fn of_cutensor() -> Vec<Trial> {

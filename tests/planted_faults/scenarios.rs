@@ -4,6 +4,8 @@ use anyhow::{Context, Result, ensure};
 use cutensor::interop::cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
 use cutensor::prelude::*;
 use cutensor::{Contractible, Error, Status, einsum, f16, interop};
+use cutensor_tests::BlockCase;
+use fastrand::Rng;
 use ndarray::{Array2, ArrayD, IxDyn};
 
 pub fn run(scenario: &str) -> Result<()> {
@@ -15,6 +17,7 @@ pub fn run(scenario: &str) -> Result<()> {
         "large_f16" => ones::<f16>(&device, 256, Precision::Full),
         "graph" => graph(&device),
         "network" => network(&device),
+        "blocks" => blocks(&device),
         "pinned" => pinned(&device),
         "in_place" => in_place(&device),
         "global_capture" => global_capture(&device),
@@ -73,6 +76,14 @@ fn network(device: &Device) -> Result<()> {
     let ([a, b, _], expected) = factors(device)?;
     let squares = einsum("ik,kj,il,lj->", &[&a, &b, &a, &b])?.to_scalar()?;
     ensure!(squares == (&expected * &expected).sum(), "the product is wrong");
+    Ok(())
+}
+
+/// One block is large enough for a tile.
+fn blocks(device: &Device) -> Result<()> {
+    let cuts = ['i', 'j', 'k'].map(|label| (label, &[40, 1][..]));
+    let case = BlockCase::new::<f32>(["ik", "kj", "ij"], &cuts, 1.0, &mut Rng::with_seed(0));
+    println!("{}", case.check::<f32>(device)?);
     Ok(())
 }
 

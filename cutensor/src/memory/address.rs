@@ -4,6 +4,7 @@ use super::ALIGNMENT;
 
 /// A pointer into the memory of the host or of a GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
 pub(crate) struct Address(*mut u8);
 
 // SAFETY: an address is only a value. Whoever reads or writes through it upholds the borrow rules.

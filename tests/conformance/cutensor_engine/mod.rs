@@ -1,6 +1,7 @@
 //! What is particular to the cuTENSOR engine.
 
 mod alone;
+mod blocks;
 mod options;
 mod shields;
 
@@ -11,6 +12,7 @@ type Version = [usize; 3];
 
 pub fn register(suite: &mut Suite) {
     alone::register(suite);
+    blocks::register(suite);
     options::register(suite);
     shields::register(suite);
 }

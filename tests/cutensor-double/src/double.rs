@@ -46,6 +46,7 @@ impl Double {
             command
                 .arg(format!("-DVERSION={}", major * 10_000 + minor * 100 + patch))
                 .args([source("api/common.cpp"), source(&format!("api/v{major}.cpp"))])
+                .args((self.version >= [2, 3, 0]).then(|| source("api/block_sparse.cpp")))
                 .args(cache.model()?)
                 .arg(format!("-Wl,--version-script,{}", source("exports.map").display()))
                 .args(["-shared", "-Wl,--no-undefined", "-ldl"]);

@@ -18,7 +18,7 @@ use crate::problem::{A, C, D, Problem};
 use crate::{Algorithm, Error, Precision, Result, Status};
 
 /// A guess at what the library holds for a plan and its descriptors. Those of 1.x take 20 KiB.
-const LIBRARY_PLAN_BYTES: usize = 20 << 10;
+pub(super) const LIBRARY_PLAN_BYTES: usize = 20 << 10;
 
 #[derive(Debug)]
 pub(super) struct CutensorKernel {
@@ -229,7 +229,7 @@ impl CutensorKernel {
 }
 
 /// Whether the library found fault with the call itself, and so before it queued any of its kernels.
-fn is_refused_outright(error: &Error) -> bool {
+pub(super) fn is_refused_outright(error: &Error) -> bool {
     use cutensorStatus_t as It;
     let outright = [
         It::CUTENSOR_STATUS_NOT_INITIALIZED,

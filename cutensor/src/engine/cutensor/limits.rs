@@ -88,6 +88,16 @@ impl Limits {
         }
     }
 
+    /// The most modes in a block-sparse tensor, if the version has those.
+    pub fn max_block_rank(&self) -> Option<usize> {
+        (!self.is_before(2, 3, 0)).then_some(if self.is_before(2, 7, 0) { 8 } else { 32 })
+    }
+
+    /// Whether a block-sparse contraction can be told to give the same bits on every run.
+    pub fn has_reproducible_blocks(&self) -> bool {
+        !self.is_before(2, 7, 0)
+    }
+
     /// The greatest stride of a mode, which is a contraction's batch mode if `is_batch`.
     pub fn max_stride(&self, is_batch: bool) -> usize {
         let is_narrow = self.is_before(1, 6, 2) || (is_batch && self.is_before(2, 4, 0));

@@ -2,9 +2,10 @@
 //!
 //! [`lower`] turns a problem into a list of [`calls`] that are within the [`limits`] of the
 //! loaded version. Most problems are one call. [`library`] plans each call with that version's API,
-//! and [`kernel`] runs them in order.
+//! and [`kernel`] runs them in order. [`grouped`] does block-sparse contractions.
 
 mod calls;
+mod grouped;
 mod kernel;
 mod library;
 mod limits;
@@ -15,13 +16,14 @@ use std::sync::{Arc, LazyLock};
 
 use cutensor_sys::{FindError, Library};
 
+use self::grouped::BlockCall;
 use self::kernel::CutensorKernel;
 use self::library::Handle;
 use self::limits::Limits;
 use self::trial::CallKind;
 use super::{Kernel, Loaded, Planner, Planning, Refusal, Request, Trial};
 use crate::memory::cuda::Hardware;
-use crate::problem::Problem;
+use crate::problem::{GroupedProblem, Problem};
 use crate::{Algorithm, Error};
 
 /// Why the library cannot do something, in words for the user.
@@ -65,12 +67,21 @@ impl Planner for Cutensor {
         Ok(Box::new(CutensorKernel::plan(list, &request, &self.handle, self.limits.version)?))
     }
 
+    fn plan_grouped(
+        &self,
+        request: &Request<&Arc<GroupedProblem>>,
+        planning: Planning<'_>,
+    ) -> Result<Box<dyn Kernel>, Refusal> {
+        Ok(Box::new(grouped::GroupedKernel::plan(self, request, planning)?))
+    }
+
     fn version(&self) -> Option<String> {
         Some(self.limits.version.to_string())
     }
 
     fn trials(&self, _: Planning<'_>) -> Vec<Trial> {
-        CallKind::all(&self.limits).into_iter().map(CallKind::trial).collect()
+        let dense = CallKind::all(&self.limits).into_iter().map(CallKind::trial);
+        dense.chain(BlockCall::all(&self.limits).map(BlockCall::trial)).collect()
     }
 
     /// A contraction is also tried with each other algorithm that accepts it, unless one was named.

@@ -2,48 +2,14 @@
 
 #include <cstring>
 
-#include <cutensor.h>
-
-#include "../model/execution.h"
-#include "../model/ledger.h"
 #include "../model/rules.h"
 #include "unmodelled.h"
-
-using namespace model;
-
-// The objects that the header leaves opaque.
-struct cutensorHandle : Handle {};
-struct cutensorOperationDescriptor : Operation {};
-struct cutensorPlanPreference : Preference {};
-struct cutensorPlan : Plan {};
-struct cutensorTensorDescriptor {
-    Tensor tensor;
-    uint32_t alignment;
-};
-struct cutensorComputeDescriptor {
-    Compute type;
-};
+#include "v2_objects.h"
 
 namespace {
 
 template <Compute type>
 cutensorComputeDescriptor compute_descriptor{type};
-
-template <class Body>
-cutensorStatus_t with_handle(cutensorHandle_t handle, Body body) {
-    return guarded([&] {
-        live(handle).require_current();
-        body();
-    });
-}
-
-// Destroying null does nothing.
-template <class T>
-cutensorStatus_t destroy_object(T* object) {
-    return guarded([&] {
-        if (object) destroy(object);
-    });
-}
 
 Operand operand(cutensorTensorDescriptor_t descriptor, const int32_t* modes,
                 cutensorOperator_t op = CUTENSOR_OP_IDENTITY) {
@@ -56,7 +22,10 @@ cutensorOperationDescriptor_t describe(Operation operation) {
 
 cutensorStatus_t execute(cutensorHandle_t handle, cutensorPlan_t plan, Kind kind,
                          const Arguments& arguments) {
-    return guarded([&] { launch(live(handle), live(plan), kind, arguments); });
+    return guarded([&] {
+        require(!live(plan).blocks, "the plan is for block-sparse tensors");
+        launch(live(handle), *plan, kind, arguments);
+    });
 }
 
 template <class T>
@@ -208,7 +177,7 @@ cutensorStatus_t cutensorEstimateWorkspaceSize(cutensorHandle_t handle,
                                                cutensorWorksizePreference_t size, uint64_t* bytes) {
     return with_handle(handle, [&] {
         live(preference);
-        *bytes = estimate_workspace(live(descriptor), size);
+        *bytes = live(descriptor).blocks ? block_workspace : estimate_workspace(*descriptor, size);
     });
 }
 
@@ -217,7 +186,10 @@ cutensorStatus_t cutensorCreatePlan(cutensorHandle_t handle, cutensorPlan_t* pla
                                     cutensorPlanPreference_t preference, uint64_t workspace_limit) {
     return with_handle(handle, [&] {
         const Preference chosen = preference ? live(preference) : Preference{};
-        *plan = create(cutensorPlan{make_plan(live(descriptor), chosen, workspace_limit)});
+        const Plan dense = make_plan(live(descriptor), chosen, workspace_limit);
+        decline_unless(!descriptor->blocks || dense.workspace_bytes >= block_workspace,
+                       "the workspace is too small", CUTENSOR_STATUS_INSUFFICIENT_WORKSPACE);
+        *plan = create(cutensorPlan{dense, descriptor->blocks});
     });
 }
 
@@ -269,7 +241,9 @@ UNMODELLED(cutensorHandleReadPlanCacheFromFile, cutensorHandle_t, const char*, u
 UNMODELLED(cutensorHandleWritePlanCacheToFile, cutensorHandle_t, const char*)
 UNMODELLED(cutensorReadKernelCacheFromFile, cutensorHandle_t, const char*)
 UNMODELLED(cutensorWriteKernelCacheToFile, cutensorHandle_t, const char*)
+#if VERSION < 20700
 UNMODELLED(cutensorOperationDescriptorSetAttribute, cutensorHandle_t, cutensorOperationDescriptor_t,
            cutensorOperationDescriptorAttribute_t, const void*, size_t)
+#endif
 
 }  // extern "C"

@@ -64,16 +64,6 @@ Input read_input(const Operation& operation, const Operand& operand, Argument ar
     return {address(argument.tensor), decode(argument.scalar, scalar_type(operation))};
 }
 
-void check_workspace(const Plan& plan, const Arguments& arguments) {
-    require(arguments.workspace_bytes >= plan.workspace_bytes, "the workspace is too small",
-            CUTENSOR_STATUS_INSUFFICIENT_WORKSPACE);
-    require(arguments.workspace || arguments.workspace_bytes == 0, "the workspace is null");
-    const bool is_relaxed =
-        version < 10602 || (version < 20000 && plan.operation.kind == Kind::Reduction);
-    require(address(arguments.workspace) % (is_relaxed ? 128 : 256) == 0,
-            "the workspace is not aligned");
-}
-
 }  // namespace
 
 Handle Handle::make() {
@@ -114,6 +104,22 @@ Plan make_plan(const Operation& operation, Preference preference, uint64_t works
     return {operation, operation.is_elementwise() ? 0 : std::min(workspace_limit, max_workspace)};
 }
 
+void check_workspace(const Plan& plan, const Arguments& arguments) {
+    require(arguments.workspace_bytes >= plan.workspace_bytes, "the workspace is too small",
+            CUTENSOR_STATUS_INSUFFICIENT_WORKSPACE);
+    require(arguments.workspace || arguments.workspace_bytes == 0, "the workspace is null");
+    const bool is_relaxed =
+        version < 10602 || (version < 20000 && plan.operation.kind == Kind::Reduction);
+    require(address(arguments.workspace) % (is_relaxed ? 128 : 256) == 0,
+            "the workspace is not aligned");
+}
+
+void spoil_workspace(const Arguments& arguments) {
+    if (const uint64_t bytes = arguments.workspace_bytes) {
+        std::memset(gpu::map(address(arguments.workspace), bytes, gpu::Access::Write), -1, bytes);
+    }
+}
+
 void launch(const Handle& handle, const Plan& plan, Kind kind, const Arguments& arguments) {
     const Operation& operation = plan.operation;
     require(operation.kind == kind, "the plan is for another kind of operation");
@@ -131,10 +137,7 @@ void launch(const Handle& handle, const Plan& plan, Kind kind, const Arguments& 
     const Damage damage = is_too_old ? Damage::Zeros : planted("CUTENSOR_DOUBLE_FAULT", name(kind));
     note(std::string("launch ") + name(kind));
     gpu::enqueue(arguments.stream, [=] {
-        // The library may use all of the workspace, so whatever else was kept there is lost.
-        if (const uint64_t bytes = arguments.workspace_bytes) {
-            std::memset(gpu::map(address(arguments.workspace), bytes, gpu::Access::Write), -1, bytes);
-        }
+        spoil_workspace(arguments);
         evaluate(operation, a, b, c, address(arguments.d), damage);
     });
 }

@@ -42,6 +42,12 @@ uint64_t estimate_workspace(const Operation& operation, cutensorWorksizePreferen
 
 Plan make_plan(const Operation& operation, Preference preference, uint64_t workspace_limit);
 
+void check_workspace(const Plan& plan, const Arguments& arguments);
+
+// The library may use all of the workspace, so whatever else was kept there is lost. Must run as
+// enqueued work.
+void spoil_workspace(const Arguments& arguments);
+
 // Queues the plan, which has to be for an operation of this `kind`.
 void launch(const Handle& handle, const Plan& plan, Kind kind, const Arguments& arguments);
 

@@ -52,13 +52,17 @@ int compute_capability() {
            attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 }
 
-void enqueue(void* stream, std::function<void()> work) {
-    static const auto is_capturing = DRIVER(cuStreamIsCapturing);
-    static const auto launch = DRIVER(cuLaunchHostFunc);
+bool is_capturing(void* stream) {
+    static const auto ask = DRIVER(cuStreamIsCapturing);
     CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-    is_capturing(static_cast<CUstream>(stream), &capture);
+    ask(static_cast<CUstream>(stream), &capture);
+    return capture != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+void enqueue(void* stream, std::function<void()> work) {
+    static const auto launch = DRIVER(cuLaunchHostFunc);
     // A graph may run its work any number of times, so that work is kept for good.
-    const CUhostFn callback = capture == CU_STREAM_CAPTURE_STATUS_NONE ? run_and_delete : run;
+    const CUhostFn callback = is_capturing(stream) ? run : run_and_delete;
     const CUresult result =
         launch(static_cast<CUstream>(stream), callback, new std::function(std::move(work)));
     decline_unless(result == CUDA_SUCCESS, "the driver refused the launch",

@@ -18,6 +18,8 @@ const void* context();
 // That of the current context's device, as 10 * major + minor.
 int compute_capability();
 
+bool is_capturing(void* stream);
+
 // Runs `work` in the order of `stream`.
 void enqueue(void* stream, std::function<void()> work);
 

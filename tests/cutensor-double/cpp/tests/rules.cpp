@@ -5,6 +5,7 @@
 #include <functional>
 #include <string>
 
+#include "../model/blocks.h"
 #include "../model/rules.h"
 #include "../model/status.h"
 
@@ -14,7 +15,7 @@ int model::version = 0;
 
 namespace {
 
-constexpr int versions[] = {10300, 10303, 10400, 10500, 10602, 10700, 20002, 20300, 20400, 20600};
+constexpr int versions[] = {10300, 10303, 10400, 10500, 10602, 10700, 20002, 20300, 20400, 20600, 20700};
 constexpr int always = 0, never = 99999;
 constexpr int64_t wide = int64_t{1} << 31;
 
@@ -117,6 +118,33 @@ void test_known_faults() {
     expect("2^30", 20300, 20600, [] { permute(at("i", {1 << 30}), at("i", {1 << 30})); });
 }
 
+// Each mode has these sections, and the one block is the first.
+BlockOperand blocks(const std::string& letters, Sizes sections, cudaDataType_t type = CUDA_R_32F,
+                    cutensorOperator_t op = CUTENSOR_OP_IDENTITY) {
+    const std::vector<Sizes> all(letters.size(), sections);
+    const BlockTensor tensor = checked(BlockTensor{type, all, {std::vector<int32_t>(letters.size())}});
+    return {tensor, {letters.begin(), letters.end()}, op};
+}
+
+void test_blocks() {
+    const auto multiply = [](const BlockOperand& a, const BlockOperand& rest, Compute compute) {
+        dense_equivalent({a, rest, rest}, compute);
+    };
+    expect("too many modes", always, 20700, [] { blocks("abcdefghi", {2}); });
+    expect("too many modes", always, never, [] { blocks(std::string(33, 'a'), {2}); });
+    expect("no modes", always, never, [] { blocks("", {}); });
+    expect("section is empty", always, never, [] { blocks("i", {2, 0}); });
+    expect("data type", always, never, [] { blocks("i", {2}, CUDA_R_16F); });
+    expect("no blocks", always, never, [] { checked(BlockTensor{CUDA_R_32F, {{2}}, {}}); });
+    expect("twice", always, never, [] { checked(BlockTensor{CUDA_R_32F, {{2}}, {{0}, {0}}}); });
+    expect("out of range", always, never, [] { checked(BlockTensor{CUDA_R_32F, {{2}}, {{1}}}); });
+    expect("other sections", always, never, [&] { multiply(blocks("i", {1, 2}), blocks("i", {2, 1}), Compute::F32); });
+    expect("compute type", always, never, [&] { multiply(blocks("i", {2}), blocks("i", {2}), Compute::TF32); });
+    expect("operator", always, never, [&] {
+        multiply(blocks("i", {2}, CUDA_C_32F, CUTENSOR_OP_CONJ), blocks("i", {2}, CUDA_C_32F), Compute::F32);
+    });
+}
+
 }  // namespace
 
 int main() {
@@ -124,5 +152,6 @@ int main() {
     test_modes();
     test_types();
     test_known_faults();
+    test_blocks();
     return failures > 0;
 }

@@ -84,7 +84,7 @@ impl Operand {
     }
 }
 
-fn data_type(element: ElementType) -> cudaDataType_t {
+pub(super) fn data_type(element: ElementType) -> cudaDataType_t {
     match element {
         ElementType::F16 => cudaDataType_t::CUDA_R_16F,
         ElementType::Bf16 => cudaDataType_t::CUDA_R_16BF,

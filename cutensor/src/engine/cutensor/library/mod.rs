@@ -1,5 +1,6 @@
 //! One interface to both generations of the library, whose objects are owned and freed here.
 
+mod blocks;
 mod description;
 mod v1;
 mod v2;
@@ -15,6 +16,7 @@ use cutensor_sys::{
 };
 use num_complex::Complex64;
 
+pub(super) use self::blocks::BlockDescription;
 pub(super) use self::description::Description;
 use crate::engine::Refusal;
 use crate::memory::Address;
@@ -40,6 +42,15 @@ pub(super) trait Handle: Debug + Send + Sync {
         call: &Description,
         tuning: &Tuning,
     ) -> Result<Box<dyn LibraryPlan>, Refusal>;
+
+    /// Likewise a block-sparse contraction. It is launched with the addresses of whole buffers.
+    fn plan_blocks(
+        self: Arc<Self>,
+        _: &BlockDescription,
+        _: &Tuning,
+    ) -> Result<Box<dyn LibraryPlan>, Refusal> {
+        Err("it has no block-sparse contraction".to_owned().into())
+    }
 }
 
 /// A planned call, which keeps its handle alive.

@@ -1,5 +1,7 @@
 //! cuTENSOR 2.x, which allocates its own objects and plans every operation.
 
+mod block_sparse;
+
 use std::ptr::null_mut;
 use std::sync::Arc;
 
@@ -8,7 +10,7 @@ use cutensor_sys::Library;
 use cutensor_sys::v2::*;
 
 use super::description::{Description, Operand};
-use super::{HostScalar, Launch, Tuning, call, check};
+use super::{BlockDescription, HostScalar, Launch, Tuning, call, check};
 use crate::Precision;
 use crate::engine::Refusal;
 use crate::engine::cutensor::calls::Kind;
@@ -170,30 +172,25 @@ impl Handle {
             Ok(preference)
         }
     }
-}
 
-impl super::Handle for Handle {
+    /// An element-wise operation takes no workspace, and has no estimate of it.
     #[rustfmt::skip]
-    fn plan(
+    fn prepare(
         self: Arc<Self>,
-        call: &Description,
+        operation: Owned<cutensorOperationDescriptor>,
         tuning: &Tuning,
-    ) -> Result<Box<dyn super::LibraryPlan>, Refusal> {
-        let compute = self.compute(call.is_double, tuning.precision)
-            .ok_or_else(|| tuning.missing_precision(self.library))?;
-        let tensors = [self.tensor(&call.a)?, self.tensor(&call.b)?, self.tensor(&call.output)?];
-        let operation = self.operation(call, &tensors, compute)?;
+        is_elementwise: bool,
+    ) -> Result<Prepared, Refusal> {
         let preference = self.preference(tuning)?;
-
-        let (mut scalar_type, mut estimate, mut workspace_bytes) = (call.scalar_type(), 0, 0_u64);
+        let (mut scalar_type, mut estimate, mut workspace_bytes) = (cudaDataType_t::CUDA_R_32F, 0, 0_u64);
         // SAFETY: the objects are alive, and each attribute has the type that the header gives it.
-        let raw = unsafe {
+        let plan = unsafe {
             call!(self, cutensorOperationDescriptorGetAttribute(
                 operation.raw,
                 cutensorOperationDescriptorAttribute_t::CUTENSOR_OPERATION_DESCRIPTOR_SCALAR_TYPE,
                 (&raw mut scalar_type).cast(), size_of_val(&scalar_type),
             ))?;
-            if !call.kind.is_elementwise() {
+            if !is_elementwise {
                 call!(self, cutensorEstimateWorkspaceSize(
                     operation.raw, preference.raw, tuning.workspace(), &mut estimate,
                 ))?;
@@ -212,39 +209,65 @@ impl super::Handle for Handle {
         if workspace_bytes > tuning.allow(workspace_bytes) {
             return Err(format!("its plan needs {workspace_bytes} bytes of workspace, above the limit").into());
         }
-        Ok(Box::new(Planned {
-            kind: call.kind,
-            raw,
-            scalar_type,
-            workspace_bytes,
-            _sources: (preference, operation, tensors),
-            handle: self,
-        }))
+        Ok(Prepared { plan, scalar_type, workspace_bytes, _sources: (preference, operation), handle: self })
     }
+}
+
+impl super::Handle for Handle {
+    fn plan(
+        self: Arc<Self>,
+        call: &Description,
+        tuning: &Tuning,
+    ) -> Result<Box<dyn super::LibraryPlan>, Refusal> {
+        let compute = self
+            .compute(call.is_double, tuning.precision)
+            .ok_or_else(|| tuning.missing_precision(self.library))?;
+        let tensors = [self.tensor(&call.a)?, self.tensor(&call.b)?, self.tensor(&call.output)?];
+        let operation = self.operation(call, &tensors, compute)?;
+        let prepared = self.prepare(operation, tuning, call.kind.is_elementwise())?;
+        Ok(Box::new(Planned { kind: call.kind, prepared, _tensors: tensors }))
+    }
+
+    fn plan_blocks(
+        self: Arc<Self>,
+        call: &BlockDescription,
+        tuning: &Tuning,
+    ) -> Result<Box<dyn super::LibraryPlan>, Refusal> {
+        Ok(Box::new(block_sparse::Planned::new(self, call, tuning)?))
+    }
+}
+
+/// A plan of any kind of operation.
+#[derive(Debug)]
+struct Prepared {
+    plan: Owned<cutensorPlan>,
+    scalar_type: cudaDataType_t,
+    workspace_bytes: u64,
+    /// What the plan was made from, in case it refers to that.
+    _sources: (Owned<cutensorPlanPreference>, Owned<cutensorOperationDescriptor>),
+    /// Last, so that it is dropped after the plan.
+    handle: Arc<Handle>,
 }
 
 #[derive(Debug)]
 struct Planned {
     kind: Kind,
-    raw: Owned<cutensorPlan>,
-    scalar_type: cudaDataType_t,
-    workspace_bytes: u64,
-    /// What the plan was made from, in case it refers to that.
-    _sources: (Owned<cutensorPlanPreference>, Owned<cutensorOperationDescriptor>, Tensors),
-    /// Last, so that it is dropped after the plan.
-    handle: Arc<Handle>,
+    prepared: Prepared,
+    /// In case the plan refers to them. Destroying one takes no handle.
+    _tensors: Tensors,
 }
 
 impl super::LibraryPlan for Planned {
     fn workspace_bytes(&self) -> usize {
-        self.workspace_bytes as usize
+        self.prepared.workspace_bytes as usize
     }
 
     #[rustfmt::skip]
     unsafe fn run(&self, launch: &Launch) -> Result<(), Refusal> {
-        let (handle, plan) = (&*self.handle, self.raw.raw);
+        let Prepared { ref handle, ref plan, scalar_type, workspace_bytes, .. } = self.prepared;
+        let plan = plan.raw;
         let [a, b, c, d] = launch.pointers();
-        let scalars = launch.encode_scalars(self.scalar_type);
+        let scalars = launch.encode_scalars(scalar_type);
         let [scale_a, scale_b, scale_c] = scalars.each_ref().map(HostScalar::pointer);
         let (workspace, stream) = (launch.workspace.host(), launch.stream);
         // SAFETY: the caller vouches for the memory and the context. The scalars have the type
@@ -259,10 +282,10 @@ impl super::LibraryPlan for Planned {
                     plan, scale_a, a, scale_b, b, scale_c, c, d, stream,
                 )),
                 Kind::Contraction => call!(handle, cutensorContract(
-                    plan, scale_a, a, b, scale_c, c, d, workspace, self.workspace_bytes, stream,
+                    plan, scale_a, a, b, scale_c, c, d, workspace, workspace_bytes, stream,
                 )),
                 Kind::Reduction(_) => call!(handle, cutensorReduce(
-                    plan, scale_a, a, scale_c, c, d, workspace, self.workspace_bytes, stream,
+                    plan, scale_a, a, scale_c, c, d, workspace, workspace_bytes, stream,
                 )),
             }
         }

@@ -1,0 +1,98 @@
+//! A block-sparse contraction's operands in the form that cuTENSOR takes them.
+
+use cutensor_core::Matching;
+
+use crate::problem::{A, B, D, ElementType, GroupedProblem};
+
+#[derive(Debug)]
+pub(in crate::engine::cutensor) struct BlockDescription {
+    /// A, B and D.
+    pub(super) operands: [BlockOperand; 3],
+    pub(super) element: ElementType,
+    pub(super) is_reproducible: bool,
+}
+
+/// The modes are in reverse, which makes the blocks column-major, so that they need no strides. The
+/// library wants one order of strides in all blocks, and an extent of 1 would leave that ambiguous.
+#[derive(Debug, Default)]
+pub(super) struct BlockOperand {
+    pub modes: Vec<i32>,
+    pub section_counts: Vec<u32>,
+    /// Of each mode's sections in turn. The empty ones are left out.
+    pub extents: Vec<i64>,
+    /// Of each block in turn.
+    pub coordinates: Vec<i32>,
+    /// Where each block starts in the buffer, in bytes.
+    pub offsets: Vec<usize>,
+}
+
+impl BlockDescription {
+    /// Of a problem in which some blocks meet. Blocks of D without a pair are left out.
+    pub fn new(problem: &GroupedProblem, is_reproducible: bool) -> Self {
+        let (matching, element) = (&problem.matching, problem.element);
+        let reached =
+            matching.sums().filter(|(_, pairs)| !pairs.is_empty()).map(|(block, _)| block);
+        let [mut a, mut b] = [A, B]
+            .map(|slot| BlockOperand::new(matching, slot, matching.layout(slot).filled(), element));
+        let mut d = BlockOperand::new(matching, D, reached, element);
+        // The documentation has no tensor without modes.
+        for (input, mode) in [&mut a, &mut b].into_iter().zip(matching.modes().len() as i32..) {
+            if input.modes.is_empty() || d.modes.is_empty() {
+                input.add_unit_mode(mode);
+                d.add_unit_mode(mode);
+            }
+        }
+        Self { operands: [a, b, d], element, is_reproducible }
+    }
+
+    /// The most modes in one tensor.
+    pub fn rank(&self) -> usize {
+        self.operands.iter().map(|operand| operand.modes.len()).fold(0, usize::max)
+    }
+
+    /// The blocks of all three.
+    pub fn blocks(&self) -> usize {
+        self.operands.iter().map(|operand| operand.offsets.len()).sum()
+    }
+}
+
+impl BlockOperand {
+    fn new(
+        matching: &Matching,
+        slot: usize,
+        blocks: impl Iterator<Item = usize>,
+        element: ElementType,
+    ) -> Self {
+        let (layout, mut operand) = (matching.layout(slot), Self::default());
+        // For each mode, the number that each section has among those that are not empty.
+        let mut numbers = Vec::<Vec<i32>>::new();
+        for axis in (0..layout.rank()).rev() {
+            let mode = matching.modes().iter().position(|axes| axes[slot] == Some(axis));
+            operand.modes.push(mode.expect("each axis is a mode's") as i32);
+            let first = operand.extents.len();
+            let number = |&extent: &usize| {
+                let number = operand.extents.len() - first;
+                operand.extents.extend((extent > 0).then_some(extent as i64));
+                number as i32
+            };
+            numbers.push(layout.sections(axis).iter().map(number).collect());
+            operand.section_counts.push((operand.extents.len() - first) as u32);
+        }
+        for block in blocks {
+            let sections = layout.coordinates(block).iter().rev().zip(&numbers);
+            operand.coordinates.extend(sections.map(|(&at, numbers)| numbers[at as usize]));
+            operand.offsets.push(layout.range(block).start * element.size());
+        }
+        operand
+    }
+
+    /// Adds a last mode of one index.
+    fn add_unit_mode(&mut self, mode: i32) {
+        let rank = self.modes.len();
+        let longer = |block| self.coordinates[block * rank..][..rank].iter().copied().chain([0]);
+        self.coordinates = (0..self.offsets.len()).flat_map(longer).collect();
+        self.modes.push(mode);
+        self.section_counts.push(1);
+        self.extents.push(1);
+    }
+}
