@@ -52,9 +52,9 @@ impl Lines {
     }
 }
 
-/// `mma.m16n8k32`, with sums of 32 bits.
+/// `mma.m16n8k32`, with sums of 32 bits. The type of the results has been consumed.
 pub fn multiply(d: &mut Decoder<'_>) -> Result {
-    d.require(&["sync", "aligned", "row", "col", "s32", "s32"])?;
+    d.require(&["sync", "aligned", "row", "col", "s32"])?;
     let saturates = d.has("satfinite");
     let mut sign = || d.choose(&[("u8", 0), ("s8", 0x80)]);
     let (sign_a, sign_b) = (sign()?, sign()?);
