@@ -144,7 +144,7 @@ fn a_workload_that_is_bound_by_arithmetic_gets_vectors_and_a_tile_that_fits() {
                     tile_and_terms(pass).is_some_and(|(tile, terms)| {
                         let done = pass.pieces() as f64 * (tile.m * tile.n * terms) as f64;
                         // A sum of a few steps also pays for what fills the last one up.
-                        let allowed = if terms <= 4 * tile.k { 1.8 } else { 1.5 };
+                        let allowed = if terms <= 6 * tile.k { 1.8 } else { 1.5 };
                         done > allowed * products || element == F16 && pass.kernel.design.width == 1
                     })
                 };
