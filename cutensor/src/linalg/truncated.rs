@@ -42,7 +42,10 @@ impl<T: Decomposable> Truncated<T> {
         });
         let extents = spectra.clone().map(|values| options.truncation.extent(values));
         // An empty batch has no values to go by.
-        let extent = extents.max().unwrap_or(u.shape()[1]);
+        let extent = extents.max().unwrap_or_else(|| {
+            let most = options.truncation.max_extent.unwrap_or(usize::MAX);
+            most.min(partition.rows.len()).min(partition.columns.len())
+        });
         let (mut kept, mut discarded_weight) = (Vec::new(), 0.0);
         for values in spectra {
             discarded_weight = values.discarded_weights()[extent].max(discarded_weight);
