@@ -27,6 +27,7 @@ const MODULES: &[&str] = &[
     "linalg",
     "npy",
     "interop",
+    "binding",
     "diagnosis",
 ];
 

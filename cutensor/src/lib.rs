@@ -46,6 +46,8 @@
 )]
 
 mod algebra;
+#[doc(hidden)]
+pub mod binding;
 mod block_sparse;
 #[doc(hidden)]
 pub mod diagnosis;

@@ -4,14 +4,13 @@ use std::marker::PhantomData;
 
 use num_complex::Complex64;
 
-use super::dataflow_of;
+use super::dataflow_of_text;
 use crate::dispatch::{ONE, ZERO, transfer};
 use crate::network::Dataflow;
 use crate::operand::{RawTensor, RawView, SlotMut};
 use crate::problem::ElementType;
 use crate::{
-    Contractible, Element, Error, IntoScalar, Operand, OperandMut, Precision, Result, Tensor,
-    Unary, notation,
+    Contractible, Element, Error, IntoScalar, Operand, OperandMut, Precision, Result, Tensor, Unary,
 };
 
 /// An [`einsum`](crate::einsum()) with options: `output = alpha * value + beta * output`.
@@ -158,8 +157,7 @@ impl RawEinsum<'_> {
             return Err(Error::Unsupported { detail });
         }
         let shapes: Vec<_> = self.operands.iter().map(|it| it.descriptor.extents()).collect();
-        let describe = || notation::resolve(expression, &shapes);
-        let dataflow = dataflow_of(("text", expression, &shapes), element, rescale, &describe)?;
+        let dataflow = dataflow_of_text(expression, &shapes, element, rescale)?;
         if self.operands.iter().all(|operand| operand.element == element) {
             return run(&dataflow, &self.operands);
         }

@@ -13,7 +13,7 @@ pub(crate) use labelled::result_layout;
 use crate::network::{Dataflow, Graph, Order, Slicing};
 use crate::problem::ElementType;
 use crate::runtime::Cache;
-use crate::{Element, Operand, OperandMut, Result, Tensor, TensorDescriptor};
+use crate::{Element, Operand, OperandMut, Result, Tensor, TensorDescriptor, notation};
 
 /// Evaluates an expression in Einstein notation, with the grammar and meaning of `numpy.einsum`.
 ///
@@ -67,6 +67,25 @@ pub fn einsum_into<T: Element>(
     output: &mut dyn OperandMut<T>,
 ) -> Result<()> {
     Einsum::new(expression, operands).write_to(output)
+}
+
+/// The shape of what [`einsum`] makes of operands of these `shapes`.
+///
+/// # Errors
+///
+/// If the expression is malformed or does not fit them.
+pub fn result_shape<T: Element>(expression: &str, shapes: &[&[usize]]) -> Result<Vec<usize>> {
+    dataflow_of_text(expression, shapes, T::TYPE, None).map(|it| it.result_shape().to_vec())
+}
+
+fn dataflow_of_text(
+    expression: &str,
+    shapes: &[&[usize]],
+    element: ElementType,
+    rescale: Option<bool>,
+) -> Result<Arc<Dataflow>> {
+    let describe = || notation::resolve(expression, shapes);
+    dataflow_of(("text", expression, shapes), element, rescale, &describe)
 }
 
 /// The dataflow in a quick order, for the operands and the output that `describe` gives. `key` starts

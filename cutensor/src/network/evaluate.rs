@@ -16,6 +16,10 @@ use crate::runtime::{Executable, Place};
 use crate::{Device, Error, Precision, Result};
 
 impl Dataflow {
+    pub fn result_shape(&self) -> &[usize] {
+        self.output(0).descriptor.extents()
+    }
+
     /// `alpha * value`, for a dataflow of one slice and no gradients, on the device of the first
     /// operand.
     pub fn run(
@@ -39,7 +43,7 @@ impl Dataflow {
         output: SlotMut<'_>,
     ) -> Result<()> {
         let home = output.0.place.device;
-        let (given, wanted) = (output.0.descriptor.extents(), self.output(0).descriptor.extents());
+        let (given, wanted) = (output.0.descriptor.extents(), self.result_shape());
         if given != wanted {
             let detail = format!("the result has shape {wanted:?}, but the output has {given:?}");
             return Err(Error::Layout { detail });

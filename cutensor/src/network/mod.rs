@@ -7,6 +7,7 @@ mod builder;
 mod dataflow;
 mod evaluate;
 mod graph;
+mod interrupt;
 mod job;
 mod lowering;
 mod order;
@@ -23,6 +24,7 @@ mod team;
 mod worker;
 
 pub use builder::Network;
+pub use interrupt::Interrupt;
 pub use order::Objective;
 pub use plan::{NetworkPlan, Step};
 pub use progress::Progress;

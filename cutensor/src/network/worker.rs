@@ -7,13 +7,14 @@ use num_complex::Complex64;
 
 use super::dataflow::Dataflow;
 use super::graph::Edge;
+use super::interrupt::Interrupt;
 use super::lowering::{Manner, by_edge};
 use super::slicing::Slice;
 use crate::memory::{Address, Buffer};
 use crate::operand::{Slot, SlotMut};
 use crate::options::Options;
 use crate::runtime::{Executable, Place, Run};
-use crate::{Device, Result};
+use crate::{Device, Error, Result};
 
 /// A dataflow with memory behind each of its values, at one of its slices.
 pub(super) struct Worker<'a> {
@@ -109,7 +110,20 @@ impl<'a> Worker<'a> {
 
     /// Runs some `assignments` for the present slice, with alpha and beta for the outputs. Those
     /// before them have run, and only the last of them may add to an output.
-    pub fn run(&mut self, assignments: Range<usize>, [alpha, beta]: [Complex64; 2]) -> Result<()> {
+    pub fn run(&mut self, assignments: Range<usize>, scalars: [Complex64; 2]) -> Result<()> {
+        let Some(interrupt) = Interrupt::current() else {
+            return self.launch(assignments, scalars);
+        };
+        let all = self.dataflow.setup.len() + self.dataflow.per_slice.len();
+        (assignments.start..assignments.end.min(all)).try_for_each(|step| {
+            if interrupt.is_raised() {
+                return Err(Error::Cancelled);
+            }
+            self.launch(step..step + 1, scalars)
+        })
+    }
+
+    fn launch(&mut self, assignments: Range<usize>, [alpha, beta]: [Complex64; 2]) -> Result<()> {
         let (_, executable) = self.compiled.as_ref().expect("a worker enters a slice first");
         let start = |number| self.dataflow.instructions_before(number, self.manner.guard);
         let instructions = start(assignments.start)..start(assignments.end);

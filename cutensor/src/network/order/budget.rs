@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use crate::network::Interrupt;
+
 /// Roughly, on one core.
 const MOVES_PER_SECOND: f64 = 2e7;
 
@@ -70,16 +72,22 @@ pub(super) struct Meter {
     start: Instant,
     moves: u64,
     deadline: Option<Instant>,
+    interrupt: Option<Interrupt>,
 }
 
 impl Meter {
     pub fn start(budget: Budget) -> Self {
-        Self { budget, start: Instant::now(), moves: 0, deadline: None }
+        Self { budget, start: Instant::now(), moves: 0, deadline: None, interrupt: None }
     }
 
     /// It is also spent at `deadline`.
     pub fn ending_at(self, deadline: Option<Instant>) -> Self {
         Self { deadline, ..self }
+    }
+
+    /// It is also spent once `interrupt` is raised.
+    pub fn ending_on(self, interrupt: Option<Interrupt>) -> Self {
+        Self { interrupt, ..self }
     }
 
     pub fn charge(&mut self, moves: usize) {
@@ -92,6 +100,8 @@ impl Meter {
             Budget::Moves(moves) => (self.moves as f64, moves as f64),
             Budget::Time(time) => (self.start.elapsed().as_secs_f64(), time.as_secs_f64()),
         };
-        if allowed > 0.0 && !has_passed(self.deadline) { used / allowed } else { 1.0 }
+        let has_ended =
+            has_passed(self.deadline) || self.interrupt.as_ref().is_some_and(Interrupt::is_raised);
+        if allowed > 0.0 && !has_ended { used / allowed } else { 1.0 }
     }
 }

@@ -17,7 +17,7 @@ use super::start::{self, Core};
 use super::sweep::join_as_listed;
 use super::{Objective, Order, Tree, WORK_PER_MOVE};
 use crate::Result;
-use crate::network::Graph;
+use crate::network::{Graph, Interrupt};
 
 const MOST_MOVES_BY_DEFAULT: f64 = 5e7;
 /// However short a time limit is, the quick order may take this long.
@@ -194,7 +194,9 @@ fn compete(
 ) -> Vec<Tree> {
     let (field, each) = budget.divide(field);
     let generators: Vec<_> = (0..field).map(|_| random.fork()).collect();
-    let run = |(entrant, mut random)| turn(entrant, &mut Meter::start(each), &mut random);
+    let interrupt = Interrupt::current();
+    let meter = || Meter::start(each).ending_on(interrupt.clone());
+    let run = |(entrant, mut random)| turn(entrant, &mut meter(), &mut random);
     let mut trees: Vec<_> = match threads() {
         1 => generators.into_iter().enumerate().filter_map(run).collect(),
         _ => generators.into_par_iter().enumerate().with_max_len(1).filter_map(run).collect(),
