@@ -1,0 +1,99 @@
+//! Working without the GIL, and stopping for Ctrl-C.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use cutensor::Device;
+use cutensor::binding::Interrupt;
+use pyo3::prelude::*;
+
+use crate::error::OrRaise;
+use crate::fork;
+
+/// Asking for signals takes the GIL, which a busy thread may keep for 5 ms.
+const BETWEEN_POLLS: Duration = Duration::from_millis(100);
+
+pub fn detached<R: Send>(py: Python<'_>, work: impl FnOnce() -> R + Send) -> R {
+    let _call = fork::Call::begin(py);
+    py.detach(work)
+}
+
+/// Does `work`, and waits for it even if it fails midway. DLPack has no way to tell an array's owner
+/// when a GPU is done with it.
+pub fn on<R: Send>(
+    py: Python<'_>,
+    device: &Device,
+    work: impl FnOnce() -> cutensor::Result<R> + Send,
+) -> PyResult<R> {
+    let finish = || {
+        let (outcome, waited) = (work(), device.synchronize());
+        outcome.and_then(|result| waited.map(|()| result))
+    };
+    detached(py, finish).or_raise()
+}
+
+/// As [`on`], for a network, between whose steps Python's signal handlers run.
+pub fn in_steps<R: Send>(
+    py: Python<'_>,
+    device: &Device,
+    work: impl FnOnce() -> cutensor::Result<R> + Send,
+) -> PyResult<R> {
+    let signals = Arc::new(Signals::default());
+    let (polled, last) = (Arc::clone(&signals), Mutex::new(Instant::now()));
+    let interrupt = Interrupt::new(move || {
+        if let Ok(mut last) = last.try_lock()
+            && last.elapsed() >= BETWEEN_POLLS
+        {
+            polled.handle();
+            *last = Instant::now();
+        }
+        polled.have_raised()
+    });
+    signals.or(py, on(py, device, || interrupt.during(work)))
+}
+
+/// Searches on another thread. The searcher waits for its workers, and signals need this one.
+pub fn search<R: Send>(
+    py: Python<'_>,
+    work: impl FnOnce() -> cutensor::Result<R> + Send,
+) -> PyResult<R> {
+    let signals = Arc::new(Signals::default());
+    let watched = Arc::clone(&signals);
+    let interrupt = Interrupt::new(move || watched.have_raised());
+    let supervise = || {
+        thread::scope(|scope| {
+            let (alive, ended) = mpsc::channel::<()>();
+            let searcher = thread::Builder::new().spawn_scoped(scope, move || {
+                let _alive = alive;
+                interrupt.during(work)
+            })?;
+            while ended.recv_timeout(BETWEEN_POLLS) == Err(RecvTimeoutError::Timeout) {
+                signals.handle();
+            }
+            searcher.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).or_raise()
+        })
+    };
+    signals.or(py, detached(py, supervise))
+}
+
+/// What a signal handler has raised.
+#[derive(Default)]
+struct Signals(OnceLock<PyErr>);
+
+impl Signals {
+    fn handle(&self) {
+        if let Some(Err(raised)) = Python::try_attach(|py| py.check_signals()) {
+            _ = self.0.set(raised);
+        }
+    }
+
+    fn have_raised(&self) -> bool {
+        self.0.get().is_some()
+    }
+
+    fn or<R>(&self, py: Python<'_>, outcome: PyResult<R>) -> PyResult<R> {
+        self.0.get().map_or(outcome, |raised| Err(raised.clone_ref(py)))
+    }
+}

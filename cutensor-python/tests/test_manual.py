@@ -1,0 +1,30 @@
+"""The samples of the manual, and the stubs."""
+
+import ast
+import re
+from pathlib import Path
+
+import pytest
+from support import run_script
+
+import cutensor_rs as ct
+
+PAGE = (Path(__file__).parents[2] / "docs" / "python.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("sample", re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL), ids=len)
+def test_sample(sample):
+    run_script(sample)
+
+
+def test_the_stubs_list_what_is_compiled():
+    def declared(body):
+        return {node.target.id if isinstance(node, ast.AnnAssign) else node.name for node in body}
+
+    stubs = ast.parse((Path(ct.__file__).parent / "_native.pyi").read_text()).body
+    stubs = [node for node in stubs if not isinstance(node, ast.ImportFrom)]
+    assert declared(stubs) == set(ct._native.__all__)
+    for node in stubs:
+        if isinstance(node, ast.ClassDef):
+            compiled = set(vars(getattr(ct._native, node.name)))
+            assert declared(node.body) == compiled - {"__doc__", "__module__", "__repr__"}
