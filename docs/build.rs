@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 const NEEDING_LINALG: [&str; 2] = ["decompositions", "dmrg"];
+/// The crate in `neighbours` runs its samples, whose dependencies the workspace should not have.
+const TESTED_APART: &str = "other_crates";
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=.");
@@ -17,6 +19,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut modules = String::new();
     for page in pages.iter().filter(|page| page.extension().is_some_and(|ending| ending == "md")) {
         let name = page.file_stem().unwrap_or_default().to_string_lossy().replace('-', "_");
+        if name == TESTED_APART {
+            continue;
+        }
         if NEEDING_LINALG.contains(&name.as_str()) {
             writeln!(modules, r#"#[cfg(feature = "linalg")]"#)?;
         }
