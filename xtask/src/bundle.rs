@@ -8,7 +8,7 @@ use std::{env, fs};
 use anyhow::{Result, ensure};
 use cutensor_double::{DOUBLES, build_cublas, cusolver};
 
-use crate::{cargo, setup, sim};
+use crate::{cargo, python, setup, sim};
 
 const MAX_BYTES: u64 = 25 << 20;
 
@@ -70,8 +70,8 @@ pub fn test() -> Result<()> {
         ensure!(did("right") && !did("absent"), "{contestant} missed a part of the comparison");
     }
     cargo::run(Command::new("tar").current_dir(folder).args([
-        "-xzf",
-        "programs.tar.gz",
+        "-xJf",
+        "programs.tar.xz",
         "gpu-compare",
     ]))?;
     cutensor_double::run(program("gpu-compare").args(["report", "results.txt", "--docs", "."]))?;
@@ -89,16 +89,22 @@ fn assemble(profile: &str, folder: &Path) -> Result<u64> {
     build.args(PROGRAMS.as_flattened());
     let artifacts = cargo::artifacts(build)?;
 
-    // Each program embeds the kernels, so they fit the limit only when packed.
     let stripped = tempfile::tempdir()?;
     let names = PROGRAMS.map(|[_, name]| name);
     for name in names {
         let built = cargo::executable(&artifacts, name)?;
         cargo::run(Command::new("strip").arg(built).arg("-o").arg(stripped.path().join(name)))?;
     }
+    python::lay_out(profile, stripped.path())?;
+    let script = "against_torch.py";
+    fs::copy(python::sources().join("tests").join(script), stripped.path().join(script))?;
+
     fs::create_dir_all(folder)?;
-    let archive = folder.join("programs.tar.gz");
-    cargo::run(Command::new("tar").current_dir(&stripped).arg("-czf").arg(&archive).args(names))?;
+    let archive = folder.join("programs.tar.xz");
+    // Each program embeds the kernels. With a window that spans two programs, they are stored once.
+    let mut tar = Command::new("tar");
+    tar.current_dir(&stripped).env("XZ_OPT", "--threads=1 --lzma2=preset=0,dict=32MiB");
+    cargo::run(tar.arg("-cJf").arg(&archive).args(names).args(["cutensor_rs", script]))?;
 
     fs::write(folder.join("VERSION"), version())?;
     let (scripts, mut bytes) =

@@ -18,6 +18,8 @@ mod package;
 #[cfg(unix)]
 mod portability;
 #[cfg(unix)]
+mod python;
+#[cfg(unix)]
 mod released;
 mod setup;
 #[cfg(unix)]
@@ -60,7 +62,7 @@ enum Task {
     /// Pack the GPU tests and benchmarks for a host that has neither Rust nor a network
     #[cfg(unix)]
     GpuBundle,
-    /// Package the public crates, with kernels from a CUDA 12 compiler (CUDACXX, or one from conda-forge)
+    /// Package the public crates and the Python wheel, with kernels from a CUDA 12 compiler (CUDACXX, or one from conda-forge)
     #[cfg(unix)]
     Package,
     /// Install the toolkit and the test libraries into the per-user cache, and run every test

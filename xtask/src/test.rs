@@ -8,7 +8,9 @@ use anyhow::Result;
 use clap::ValueEnum;
 use cutensor_double::{Double, cudnn};
 
-use crate::{bundle, cargo, cutensor, doubles, linalg, mpi, package, portability, released, sim};
+use crate::{
+    bundle, cargo, cutensor, doubles, linalg, mpi, package, portability, python, released, sim,
+};
 
 /// Leaves out what is too much for Valgrind or qemu, and has little to do with the CPU's kernels.
 pub const SKIP_SLOW: [&str; 5] = [
@@ -47,10 +49,16 @@ pub enum Stage {
     Mpi,
     /// The feature `npy` alone
     Npy,
+    /// The Python package, on the CPU and on the simulator
+    Python,
     /// The CPU engine under Valgrind. Not run by default, as Valgrind must be installed
     Memcheck,
     /// New crates on the packages and on the last commit. Not run by default, as it builds from scratch
     Packages,
+    /// The Python package, and a crate with `linalg` and `npy`, from the last commit. Not run by default
+    Wheel,
+    /// The samples that use nalgebra, faer and candle. Not run by default, as those are slow to build
+    Neighbours,
     /// With the oldest Rust, `cargo check` for Windows and a sample of `aarch64`. Not run by default
     Portability,
     /// The CPU's tests, the command and the search for libraries, under qemu. Not run by default
@@ -65,7 +73,8 @@ impl Stage {
     fn is_default(self) -> bool {
         let elsewhere =
             matches!(self, Self::Portability | Self::Aarch64 | Self::Windows | Self::Macos);
-        !(elsewhere || matches!(self, Self::Memcheck | Self::Packages))
+        !(elsewhere
+            || matches!(self, Self::Memcheck | Self::Packages | Self::Wheel | Self::Neighbours))
     }
 }
 
@@ -88,8 +97,11 @@ pub fn run(stages: &[Stage]) -> Result<()> {
             Stage::Command => command(),
             Stage::Mpi => mpi::test(),
             Stage::Npy => cargo::run(&mut cargo::test("npy")),
+            Stage::Python => python::test(),
             Stage::Memcheck => memcheck(),
             Stage::Packages => package::test(),
+            Stage::Wheel => package::test_with_faer(),
+            Stage::Neighbours => package::test_neighbours(),
             Stage::Portability => portability::test(),
             Stage::Aarch64 => portability::aarch64::test(),
             Stage::Windows => portability::windows::test(),

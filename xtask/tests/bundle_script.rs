@@ -23,7 +23,7 @@ fn run(copies: &[&str], arguments: &[&str]) -> (Option<i32>, String) {
     let mut tar = Command::new("tar");
     assert!(
         tar.current_dir(&bundle)
-            .args(["-czf", "programs.tar.gz"])
+            .args(["-cJf", "programs.tar.xz"])
             .args(programs)
             .status()
             .unwrap()

@@ -12,7 +12,7 @@ use anyhow::{Result, ensure};
 use cutensor_double::run;
 use tempfile::TempDir;
 
-use super::{Package, VERSION, cargo_in, target_dir};
+use super::{Package, UNOPTIMISED, VERSION, cargo_in, target_dir};
 use crate::{cargo, sim};
 
 /// As candle-core 0.11 asks for it.
@@ -23,6 +23,15 @@ const CANDLES_CUDARC: &str = r#"cudarc = { version = "0.19.10", default-features
 
 const OLD_NVCC: &str =
     "#!/bin/sh\nprintf '\\n\\n\\nCuda compilation tools, release 11.0, V11.0.221\\n'\n";
+
+/// It needs the crates that the default features leave out.
+const WITH_FEATURES: &str = r#"use cutensor::prelude::*;
+fn main() -> cutensor::Result<()> {
+    let x = cutensor::npy::load::<f64>("x.npy", &Device::best(), "i")?;
+    let (q, r) = cutensor::qr(&x, "i", 'k')?;
+    let sum = cutensor::einsum("ik,k,i", &[&q, &r, &x])?.to_scalar()?;
+    Ok(println!("{sum:.6} from the factors"))
+}"#;
 
 struct Consumer {
     folder: TempDir,
@@ -36,6 +45,10 @@ impl Consumer {
         fs::create_dir(consumer.path("src"))?;
         fs::write(consumer.path("src/main.rs"), include_str!("../../../tests/consumer.rs"))?;
         fs::write(consumer.path("src/lib.rs"), "")?;
+        let header = format!("{:117}\n", "{'descr': '<f8', 'fortran_order': False, 'shape': (4,)}");
+        let elements = [1.0, 2.0, 3.0, 4.0].map(f64::to_le_bytes);
+        let array = [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), elements.as_flattened()];
+        fs::write(consumer.path("x.npy"), array.concat())?;
         // The versions under test, and not those of the day.
         fs::copy(cargo::workspace_root().join("Cargo.lock"), consumer.path("Cargo.lock"))?;
         Ok(consumer)
@@ -70,9 +83,51 @@ impl Consumer {
         }
         Ok(())
     }
+
+    /// `source` is where `cutensor` comes from, and `patches` follows the dependencies.
+    fn contract_with_features(&self, source: &str, patches: &str) -> Result<()> {
+        fs::write(self.path("src/main.rs"), WITH_FEATURES)?;
+        let features = "features = ['linalg', 'npy']";
+        self.depend_on(&format!("cutensor = {{ {source}, {features} }}\n{patches}"))?;
+        prints(&mut self.cargo(["run"]), "30.000000 from the factors")
+    }
+
+    /// Installs the command, and contracts with it on the CPU and on the simulator.
+    fn install_command<'a>(&self, source: impl IntoIterator<Item = &'a str>) -> Result<()> {
+        let mut install = self.cargo(["install", "--debug"].into_iter().chain(source));
+        cargo::run(install.args(UNOPTIMISED).arg("--root").arg(self.path("")))?;
+        let gpu = sim::environment(&sim::Options::new("sm_86"))?;
+        let command = || {
+            let mut command = Command::new(self.path("bin/cutensor"));
+            command.current_dir(&self.folder).envs(gpu.clone());
+            command
+        };
+        for device in ["cpu", "cuda:0"] {
+            prints(command().args(["einsum", "i,i", "x.npy", "x.npy", "--device", device]), "30")?;
+        }
+        prints(command().arg("doctor"), "CUTLASS on cuda:0")
+    }
+
+    /// Unpacks `packages`, hides every compiler, and returns the table that stands for a registry.
+    fn unpack(&mut self, packages: &[Package]) -> Result<String> {
+        let mut patches = "[patch.crates-io]\n".to_owned();
+        for Package { name, file } in packages {
+            run(Command::new("tar").arg("-xzf").arg(file).current_dir(&self.folder))?;
+            if name != "cutensor-cli" {
+                writeln!(patches, "{name}.path = '{name}-{VERSION}'")?;
+            }
+        }
+        self.settings.push(("CUTENSOR_CACHE_DIR", self.path("empty").into()));
+        self.settings.push(("CUDACXX", self.path("absent").into()));
+        Ok(patches)
+    }
 }
 
-fn prints(command: &mut Command, expected: &str) -> Result<()> {
+pub(super) fn git_url() -> String {
+    format!("file://{}", cargo::workspace_root().display())
+}
+
+pub(super) fn prints(command: &mut Command, expected: &str) -> Result<()> {
     let printed = run(command)?;
     ensure!(printed.contains(expected), "{command:?} printed {printed:?}, without {expected:?}");
     Ok(())
@@ -80,18 +135,10 @@ fn prints(command: &mut Command, expected: &str) -> Result<()> {
 
 pub(super) fn from_packages(packages: &[Package]) -> Result<()> {
     let mut consumer = Consumer::new()?;
-    let mut dependencies = format!("cutensor = '{VERSION}'\n[patch.crates-io]\n");
-    for Package { name, file } in packages {
-        run(Command::new("tar").arg("-xzf").arg(file).current_dir(&consumer.folder))?;
-        if name != "cutensor-cli" {
-            writeln!(dependencies, "{name}.path = '{name}-{VERSION}'")?;
-        }
-    }
+    let dependencies = format!("cutensor = '{VERSION}'\n{}", consumer.unpack(packages)?);
 
     eprintln!("A new crate on the packages, with no compiler in sight");
     consumer.depend_on(&dependencies)?;
-    consumer.settings.push(("CUTENSOR_CACHE_DIR", consumer.path("empty").into()));
-    consumer.settings.push(("CUDACXX", consumer.path("absent").into()));
     consumer.contract()?;
 
     eprintln!("The same beside candle's cudarc features");
@@ -109,24 +156,32 @@ pub(super) fn from_packages(packages: &[Package]) -> Result<()> {
     consumer.contract()
 }
 
+/// The packages that [`from_packages`] does not build.
+pub(super) fn the_rest_from_packages(packages: &[Package]) -> Result<()> {
+    let mut consumer = Consumer::new()?;
+    let patches = consumer.unpack(packages)?;
+    eprintln!("A new crate on the packages, with the features linalg and npy");
+    consumer.contract_with_features(&format!("version = '{VERSION}'"), &patches)?;
+
+    eprintln!("The command from its package");
+    fs::create_dir(consumer.path(".cargo"))?;
+    fs::write(consumer.path(".cargo/config.toml"), patches)?;
+    consumer.install_command(["--path", &format!("cutensor-cli-{VERSION}")])
+}
+
 /// This tests the last commit, whatever the working tree holds.
 pub(super) fn from_git() -> Result<()> {
-    let (consumer, url) =
-        (Consumer::new()?, format!("file://{}", cargo::workspace_root().display()));
+    let (consumer, url) = (Consumer::new()?, git_url());
     eprintln!("A new crate on {url}");
     consumer.depend_on(&format!("cutensor.git = '{url}'"))?;
     consumer.contract()?;
 
     eprintln!("The command from {url}");
-    let mut install =
-        consumer.cargo(["install", "--locked", "--debug", "--git", &url, "cutensor-cli"]);
-    // The workspace's own profile would optimise the CPU kernels, which takes a minute.
-    install.args([
-        "--config=profile.dev.package.cutensor-cpu.opt-level=0",
-        "--config=profile.dev.debug=false",
-    ]);
-    cargo::run(install.arg("--root").arg(consumer.path("")))?;
-    let mut doctor = Command::new(consumer.path("bin/cutensor"));
-    doctor.arg("doctor").envs(sim::environment(&sim::Options::new("sm_86"))?);
-    prints(&mut doctor, "CUTLASS on cuda:0")
+    consumer.install_command(["--locked", "--git", &url, "cutensor-cli"])
+}
+
+/// The crates that [`from_git`] does not build.
+pub(super) fn the_rest_from_git() -> Result<()> {
+    eprintln!("A new crate on {}, with the features linalg and npy", git_url());
+    Consumer::new()?.contract_with_features(&format!("git = '{}'", git_url()), "")
 }

@@ -1,8 +1,9 @@
-//! `cargo xtask package`: the public crates, with the compiled kernels inside `cutlass-kernels`.
+//! `cargo xtask package`: the public crates and the wheel, with the compiled kernels inside.
 //!
 //! They are packaged from a copy of the checkout, so that no kernel ever lies in the checkout.
 
 mod consumers;
+mod wheel;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -19,6 +20,13 @@ const MAX_BYTES: u64 = 10_000_000;
 /// Machine code for every card from Turing on, so that none has to compile PTX at run time.
 const ARCHITECTURES: &str = "75;80;86;90;100;120";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// The workspace's own profile would optimise these crates, which takes minutes.
+const UNOPTIMISED: [&str; 4] = [
+    "--config=profile.dev.package.cutensor-cpu.opt-level=0",
+    "--config=profile.dev.package.cutensor-linalg.opt-level=0",
+    "--config=profile.dev.package.t4a-faer.opt-level=0",
+    "--config=profile.dev.debug=false",
+];
 
 /// A `.crate` file.
 struct Package {
@@ -41,18 +49,33 @@ pub fn run() -> Result<()> {
         None => setup::cuda_12()?.join("nvcc").into(),
     };
     let packages = build(Some(&nvcc))?;
+    let wheel = wheel::build(&tree())?;
+    wheel::from_file(&wheel)?;
     consumers::from_packages(&packages)?;
-    for Package { file, .. } in &packages {
+    consumers::the_rest_from_packages(&packages)?;
+    for file in packages.iter().map(|package| &package.file).chain([&wheel]) {
         println!("{:>5.2} MB  {}", fs::metadata(file)?.len() as f64 / 1e6, file.display());
     }
     println!("To publish: cd {} && cargo publish --workspace", tree().display());
     Ok(())
 }
 
-/// Every way to install. The kernels are those of the pinned compiler, which the cache has.
+/// The ways to install that need no faer. The kernels are those of the pinned compiler, which the cache has.
 pub fn test() -> Result<()> {
     consumers::from_packages(&build(None)?)?;
     consumers::from_git()
+}
+
+/// The others that start from a git URL. [`run`] has those that start from the packages.
+pub fn test_with_faer() -> Result<()> {
+    wheel::from_git()?;
+    consumers::the_rest_from_git()
+}
+
+/// The samples that use nalgebra, faer and candle.
+pub fn test_neighbours() -> Result<()> {
+    let folder = cargo::workspace_root().join("docs/neighbours");
+    cargo::run(&mut cargo_in(&folder, ["test", "--quiet", "--locked", "--doc"]))
 }
 
 fn tree() -> PathBuf {
@@ -84,6 +107,8 @@ fn build(nvcc: Option<&OsStr>) -> Result<Vec<Package>> {
     let mut package = cargo_in(&tree, ["package", "--quiet", "--no-verify"]);
     for name in &names {
         package.args(["--package", name]);
+    }
+    for name in names.iter().chain(&["cutensor-python"]) {
         for licence in ["LICENSE-APACHE", "LICENSE-MIT"] {
             fs::copy(tree.join(licence), tree.join(name).join(licence))?;
         }
@@ -119,7 +144,9 @@ fn copy_checkout() -> Result<PathBuf> {
 fn add_kernels(tree: &Path, nvcc: Option<&OsStr>) -> Result<()> {
     let mut build = cargo_in(tree, ["build", "--package=cutlass-kernels", cargo::AS_JSON]);
     if let Some(nvcc) = nvcc {
-        build.env("CUDACXX", nvcc).env("CUTLASS_NVCC_ARCHS", ARCHITECTURES);
+        let chosen = env::var_os("CUTLASS_NVCC_ARCHS").unwrap_or(ARCHITECTURES.into());
+        eprintln!("Kernels for the architectures {}", chosen.display());
+        build.env("CUDACXX", nvcc).env("CUTLASS_NVCC_ARCHS", chosen);
     }
     let is_ours = |message: &&Value| {
         message["package_id"].as_str().is_some_and(|id| id.contains("/cutlass-kernels#"))
