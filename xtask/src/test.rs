@@ -53,10 +53,10 @@ pub enum Stage {
     Python,
     /// The CPU engine under Valgrind. Not run by default, as Valgrind must be installed
     Memcheck,
-    /// New crates on the packages and on the last commit. Not run by default, as it builds from scratch
+    /// New crates on the packages. Not run by default, as it builds from scratch
     Packages,
-    /// The Python package, and a crate with `linalg` and `npy`, from the last commit. Not run by default
-    Wheel,
+    /// The crates, the command and the Python package from the last commit. Not run by default
+    Git,
     /// The samples that use nalgebra, faer and candle. Not run by default, as those are slow to build
     Neighbours,
     /// With the oldest Rust, `cargo check` for Windows and a sample of `aarch64`. Not run by default
@@ -74,7 +74,7 @@ impl Stage {
         let elsewhere =
             matches!(self, Self::Portability | Self::Aarch64 | Self::Windows | Self::Macos);
         !(elsewhere
-            || matches!(self, Self::Memcheck | Self::Packages | Self::Wheel | Self::Neighbours))
+            || matches!(self, Self::Memcheck | Self::Packages | Self::Git | Self::Neighbours))
     }
 }
 
@@ -100,7 +100,7 @@ pub fn run(stages: &[Stage]) -> Result<()> {
             Stage::Python => python::test(),
             Stage::Memcheck => memcheck(),
             Stage::Packages => package::test(),
-            Stage::Wheel => package::test_with_faer(),
+            Stage::Git => package::test_from_git(),
             Stage::Neighbours => package::test_neighbours(),
             Stage::Portability => portability::test(),
             Stage::Aarch64 => portability::aarch64::test(),

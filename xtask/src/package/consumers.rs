@@ -169,19 +169,15 @@ pub(super) fn the_rest_from_packages(packages: &[Package]) -> Result<()> {
     consumer.install_command(["--path", &format!("cutensor-cli-{VERSION}")])
 }
 
-/// This tests the last commit, whatever the working tree holds.
 pub(super) fn from_git() -> Result<()> {
     let (consumer, url) = (Consumer::new()?, git_url());
     eprintln!("A new crate on {url}");
     consumer.depend_on(&format!("cutensor.git = '{url}'"))?;
     consumer.contract()?;
 
+    eprintln!("The same with the features linalg and npy");
+    consumer.contract_with_features(&format!("git = '{url}'"), "")?;
+
     eprintln!("The command from {url}");
     consumer.install_command(["--locked", "--git", &url, "cutensor-cli"])
-}
-
-/// The crates that [`from_git`] does not build.
-pub(super) fn the_rest_from_git() -> Result<()> {
-    eprintln!("A new crate on {}, with the features linalg and npy", git_url());
-    Consumer::new()?.contract_with_features(&format!("git = '{}'", git_url()), "")
 }

@@ -60,16 +60,15 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
-/// The ways to install that need no faer. The kernels are those of the pinned compiler, which the cache has.
+/// The part of [`run`] that needs no faer. The kernels are the pinned compiler's, which the cache has.
 pub fn test() -> Result<()> {
-    consumers::from_packages(&build(None)?)?;
-    consumers::from_git()
+    consumers::from_packages(&build(None)?)
 }
 
-/// The others that start from a git URL. [`run`] has those that start from the packages.
-pub fn test_with_faer() -> Result<()> {
-    wheel::from_git()?;
-    consumers::the_rest_from_git()
+/// This tests the last commit, whatever the working tree holds.
+pub fn test_from_git() -> Result<()> {
+    consumers::from_git()?;
+    wheel::from_git()
 }
 
 /// The samples that use nalgebra, faer and candle.

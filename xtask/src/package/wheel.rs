@@ -34,7 +34,6 @@ pub(super) fn from_file(wheel: &Path) -> Result<()> {
     install_and_contract(wheel.as_os_str())
 }
 
-/// This tests the last commit, whatever the working tree holds.
 pub(super) fn from_git() -> Result<()> {
     install_and_contract(format!("git+{}#subdirectory=cutensor-python", git_url()).as_ref())
 }
