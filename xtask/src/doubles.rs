@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use cutensor_double::{DOUBLES, Double, cudnn};
 
-use crate::test::conformance;
+use crate::test::{Coverage, conformance};
 use crate::{cargo, cutensor, sim};
 
 /// The doubles that run every generated case: the ends of 1.x, and the newest version.
@@ -37,7 +37,7 @@ pub fn environment(double: Double, options: &sim::Options) -> Result<Vec<(OsStri
 }
 
 /// The engine's start-up and the planted faults, then the conformance suite as each version.
-pub fn test() -> Result<()> {
+pub fn test(coverage: Coverage) -> Result<()> {
     let card = sim::Options::for_conformance;
     cargo::run(cargo::test("cutensor-startup").envs(sim::environment(&card("sm_86"))?))?;
     cargo::run(cargo::test("planted-faults").envs(sim::environment(&card("sm_86"))?))?;
@@ -48,7 +48,10 @@ pub fn test() -> Result<()> {
         eprintln!("Conformance through the double of cuTENSOR {double}, on {}", card.arch);
         let variables = environment(double, &card)?;
         let mut suite = conformance("cutensor");
-        if !UNSAMPLED.contains(&double.version) {
+        if coverage.quick {
+            // Between them, the doubles run every generated case.
+            suite.env("CUTENSOR_TEST_SAMPLE", format!("{},{index}", DOUBLES.len()));
+        } else if !UNSAMPLED.contains(&double.version) {
             cargo::run(conformance("cutensor").envs(variables.clone()).arg(PERMUTATIONS))?;
             suite.args(["--skip", PERMUTATIONS]);
             suite.env("CUTENSOR_TEST_SAMPLE", format!("5,{}", index % 5));

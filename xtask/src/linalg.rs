@@ -51,7 +51,7 @@ fn conformance(target: &str, filter: &str) -> Command {
 }
 
 fn examples(gpus: [Variables; 2]) -> Result<()> {
-    let built = cargo::artifacts(cargo::workspace("build", ["--quiet", "--examples"]))?;
+    let built = cargo::build_tests()?;
     let example = |name: &str, variables: &Variables, arguments: &[&str]| {
         let path = cargo::executable(&built, name)?;
         eprintln!("Example {name} {}", arguments.join(" "));
@@ -60,10 +60,13 @@ fn examples(gpus: [Variables; 2]) -> Result<()> {
         Ok(printed)
     };
     let dmrg = |variables, (sites, bond, expected): (&str, &str, f64)| {
-        let printed = example("dmrg", variables, &["--sites", sites, "--bond", bond])?;
-        let energy = printed.lines().last().and_then(|line| line.strip_prefix("energy "));
-        let energy: f64 = energy.context("the last line has no energy")?.parse()?;
-        ensure!((energy - expected).abs() < 1e-9, "{sites} sites gave {energy}, not {expected}");
+        let dense = ["--sites", sites, "--bond", bond];
+        for arguments in [&dense[..], &[&dense[..], &["--symmetric"]].concat()] {
+            let printed = example("dmrg", variables, arguments)?;
+            let energy = printed.lines().last().and_then(|line| line.strip_prefix("energy "));
+            let energy: f64 = energy.context("the last line has no energy")?.parse()?;
+            ensure!((energy - expected).abs() < 1e-9, "it gave {energy}, not {expected}");
+        }
         Ok(())
     };
 

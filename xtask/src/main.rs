@@ -70,6 +70,9 @@ enum Task {
     Test {
         /// Run only these
         stages: Vec<test::Stage>,
+        /// Take smaller samples of the long sweeps, as CI does
+        #[arg(long)]
+        quick: bool,
     },
     /// Print counts from our kernels' machine code beside those of stock CUTLASS kernels
     #[cfg(unix)]
@@ -99,7 +102,7 @@ fn main() -> anyhow::Result<()> {
         #[cfg(unix)]
         Task::Package => package::run(),
         #[cfg(unix)]
-        Task::Test { stages } => test::run(&stages),
+        Task::Test { stages, quick } => test::run(&stages, test::Coverage { quick }),
         #[cfg(unix)]
         Task::Stock { prefix } => stock::run(&prefix),
         #[cfg(unix)]

@@ -12,7 +12,7 @@ use crate::{
     bundle, cargo, cutensor, doubles, linalg, mpi, package, portability, python, released, sim,
 };
 
-/// Leaves out what is too much for Valgrind or qemu, and has little to do with the CPU's kernels.
+/// Leaves out what is slow, and has little to do with the CPU's kernels.
 pub const SKIP_SLOW: [&str; 5] = [
     // Valgrind keeps a shadow of every byte, which huge sizes would exhaust.
     "--skip=limits::",
@@ -78,7 +78,19 @@ impl Stage {
     }
 }
 
-pub fn run(stages: &[Stage]) -> Result<()> {
+/// How much of the long sweeps a run covers.
+#[derive(Clone, Copy)]
+pub struct Coverage {
+    pub quick: bool,
+}
+
+impl Coverage {
+    pub fn either<T>(self, whole: T, quick: T) -> T {
+        if self.quick { quick } else { whole }
+    }
+}
+
+pub fn run(stages: &[Stage], coverage: Coverage) -> Result<()> {
     cutensor::fetch()?;
     let defaults: Vec<_> =
         Stage::value_variants().iter().copied().filter(|s| s.is_default()).collect();
@@ -86,9 +98,9 @@ pub fn run(stages: &[Stage]) -> Result<()> {
         let start = Instant::now();
         match stage {
             Stage::Workspace => cargo::run(&mut cargo::workspace("test", ["--", "--quiet"])),
-            Stage::Cpu => instruction_sets(),
-            Stage::Sim => simulated_gpus(),
-            Stage::Doubles => doubles::test(),
+            Stage::Cpu => instruction_sets(coverage),
+            Stage::Sim => simulated_gpus(coverage),
+            Stage::Doubles => doubles::test(coverage),
             Stage::Cudnn => doubles::test_cudnn(),
             Stage::Linalg => linalg::test(),
             Stage::Examples => examples(),
@@ -98,7 +110,7 @@ pub fn run(stages: &[Stage]) -> Result<()> {
             Stage::Mpi => mpi::test(),
             Stage::Npy => cargo::run(&mut cargo::test("npy")),
             Stage::Python => python::test(),
-            Stage::Memcheck => memcheck(),
+            Stage::Memcheck => memcheck(coverage),
             Stage::Packages => package::test(),
             Stage::Git => package::test_from_git(),
             Stage::Neighbours => package::test_neighbours(),
@@ -120,30 +132,42 @@ pub fn conformance(target: &str) -> Command {
     command
 }
 
-fn instruction_sets() -> Result<()> {
+fn instruction_sets(coverage: Coverage) -> Result<()> {
     let narrower: &[&str] =
         if cfg!(target_arch = "x86_64") { &["avx2", "portable"] } else { &["portable"] };
     narrower.iter().try_for_each(|set| {
         eprintln!("Conformance on the CPU, with at most {set}");
-        cargo::run(conformance("cpu").env("CUTENSOR_CPU_ISA", set))
+        let mut suite = conformance("cpu");
+        if coverage.quick {
+            suite.env("CUTENSOR_TEST_SAMPLE", "2").args(SKIP_SLOW);
+        }
+        cargo::run(suite.env("CUTENSOR_CPU_ISA", set))
     })
 }
 
 /// Everything on sm_86, which has the least shared memory of the cards with tensor-core kernels,
 /// and a different sample of the generated cases on each other card.
-fn simulated_gpus() -> Result<()> {
+fn simulated_gpus(coverage: Coverage) -> Result<()> {
     eprintln!("The simulator's own tests");
     let two_hoppers = sim::Options { devices: Some(2), ..sim::Options::new("sm_90") };
-    cargo::run(cargo::test("simulator").envs(sim::environment(&two_hoppers)?))?;
+    let mut own = cargo::test("simulator");
+    // Stock CUTLASS's Hopper GEMMs take two minutes to compile.
+    own.args(coverage.quick.then_some("--skip=calibration::hopper"));
+    cargo::run(own.envs(sim::environment(&two_hoppers)?))?;
 
     eprintln!("The planner's choices among all the kernels");
-    let planning = ["--lib", "--", "--quiet", "--ignored", "engine::cutlass"];
+    // `--lib` would also build tests for the libraries that have none, which takes over a minute.
+    let planning = ["--tests", "--", "--quiet", "--ignored", "engine::cutlass"];
     cargo::run(&mut cargo::workspace("test", planning))?;
 
-    for (arch, sample) in [("sm_86", "1"), ("sm_90", "3"), ("sm_80", "7,1"), ("sm_75", "7,2")] {
+    let samples = coverage.either(["1", "3", "7,1", "7,2"], ["2", "7", "19,1", "19,2"]);
+    for (arch, sample) in ["sm_86", "sm_90", "sm_80", "sm_75"].into_iter().zip(samples) {
         eprintln!("Conformance on a simulated {arch}");
         let variables = sim::environment(&sim::Options::for_conformance(arch))?;
-        cargo::run(conformance("cutlass").envs(variables).env("CUTENSOR_TEST_SAMPLE", sample))?;
+        let mut suite = conformance("cutlass");
+        // Each kernel of sm_80 runs on the other cards too, from the same PTX.
+        suite.args((coverage.quick && arch == "sm_80").then_some("--skip=kernels::each::"));
+        cargo::run(suite.envs(variables).env("CUTENSOR_TEST_SAMPLE", sample))?;
     }
     Ok(())
 }
@@ -170,7 +194,7 @@ fn command() -> Result<()> {
 }
 
 /// Valgrind has no AVX-512, so this covers AVX2 and the portable kernels.
-fn memcheck() -> Result<()> {
+fn memcheck(coverage: Coverage) -> Result<()> {
     let tests = cargo::build_tests()?;
     let memcheck = |name: &str| {
         let test = cargo::executable(&tests, name)?;
@@ -196,7 +220,8 @@ fn memcheck() -> Result<()> {
     };
     // Side by side, as Valgrind runs all the threads of a process on one core.
     thread::scope(|scope| {
-        let portable = scope.spawn(|| conformance("portable", "11,1"));
-        conformance("avx2", "5").and(portable.join().expect("it does not panic"))
+        let portable = scope.spawn(|| conformance("portable", coverage.either("11,1", "31,1")));
+        conformance("avx2", coverage.either("5", "13"))
+            .and(portable.join().expect("it does not panic"))
     })
 }

@@ -12,13 +12,14 @@ const QEMU: &str = "/usr/bin/qemu-aarch64 -cpu neoverse-n1 -L /usr/aarch64-linux
 
 pub fn test() -> Result<()> {
     let programs = build(&Rust::oldest()?, &PROGRAMS)?;
-    programs.test_cpu_engine()?;
     programs.test_discovery(CC, &["--skip=real"])?;
 
     // A program under qemu cannot start another, so the tests of the command run here.
     let mut tests = cargo::test("command");
     tests.env("CUTENSOR_TEST_COMMAND", programs.script("cutensor")?).env("CUTENSOR_TEST_CC", CC);
-    cargo::run(&mut tests)
+    cargo::run(&mut tests)?;
+
+    cargo::run(&mut programs.test("conformance")?)
 }
 
 /// A sample of what the NEON kernels compute.

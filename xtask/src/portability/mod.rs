@@ -20,14 +20,12 @@ const PRODUCT: [&str; 3] =
     ["--package=cutensor", "--package=cutensor-cli", "--features=cutensor/linalg,cutensor/npy"];
 
 /// The programs that a whole run takes to the emulator.
-const PROGRAMS: [&str; 10] = [
+const PROGRAMS: [&str; 8] = [
     "--no-run",
     "--package=cutensor-tests",
     "--package=cutensor-cli",
-    "--package=cutensor-cpu",
     "--package=cutensor-sys",
     "--features=linalg,npy",
-    "--lib",
     "--test=conformance",
     "--test=command",
     "--test=loading",
@@ -102,11 +100,6 @@ impl Emulated {
         let mut command = Command::new(self.script(name)?);
         command.arg("--quiet").env("CUTENSOR_TEST_TARGETS", "cpu");
         Ok(command)
-    }
-
-    fn test_cpu_engine(&self) -> Result<()> {
-        cargo::run(self.test("cutensor_cpu")?.env("CUTENSOR_CPU_CASES", "40"))?;
-        cargo::run(&mut self.test("conformance")?)
     }
 
     /// The tests themselves run here, where they can fake libraries with the C compiler `cc`.

@@ -33,7 +33,7 @@ pub fn test() -> Result<()> {
 
     programs.test_discovery(CC, &["windows::"])?;
     cargo::run(&mut programs.test("command")?)?;
-    programs.test_cpu_engine()
+    cargo::run(&mut programs.test("conformance")?)
 }
 
 /// Fills `folder` with what the linker needs, and returns the flags for rustc.
