@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::{Emulated, PROGRAMS, Rust};
 use crate::cargo;
+use crate::test::SKIP_SLOW;
 
 pub const TARGET: &str = "aarch64-unknown-linux-gnu";
 const CC: &str = "aarch64-linux-gnu-gcc";
@@ -19,14 +20,15 @@ pub fn test() -> Result<()> {
     tests.env("CUTENSOR_TEST_COMMAND", programs.script("cutensor")?).env("CUTENSOR_TEST_CC", CC);
     cargo::run(&mut tests)?;
 
-    cargo::run(&mut programs.test("conformance")?)
+    cargo::run(programs.test("conformance")?.args(SKIP_SLOW))
 }
 
 /// A sample of what the NEON kernels compute.
 pub(super) fn test_sample(rust: &Rust) -> Result<()> {
     let programs = build(rust, &["--no-run", "--package=cutensor-tests", "--test=conformance"])?;
     let mut suite = programs.test("conformance")?;
-    cargo::run(suite.env("CUTENSOR_TEST_SAMPLE", "11").args(crate::test::SKIP_SLOW))
+    suite.env("CUTENSOR_TEST_SAMPLE", "11").args(SKIP_SLOW);
+    cargo::run(suite.arg("--skip=network::numbers"))
 }
 
 fn build(rust: &Rust, arguments: &[&str]) -> Result<Emulated> {

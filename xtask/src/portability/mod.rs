@@ -42,7 +42,9 @@ pub fn check_macos() -> Result<()> {
     const TARGET: &str = "aarch64-apple-darwin";
     // Not every release has this target on conda-forge.
     let rust = Rust::install("macos-rust", "1.96", &[TARGET])?;
-    cargo::run(rust.cargo("check", TARGET).args(PRODUCT))
+    // Nothing is linked, so a dependency's assembly can be left unassembled.
+    let tools = [("TARGET_CC", "true"), ("TARGET_AR", "true")];
+    cargo::run(rust.cargo("check", TARGET).envs(tools).args(PRODUCT))
 }
 
 /// A toolchain that has the standard libraries of other systems.

@@ -19,9 +19,12 @@ const WINE_DLLS: &str = "/usr/lib/x86_64-linux-gnu/wine/x86_64-windows";
 
 pub fn test() -> Result<()> {
     let folder = target_dir().join("wine");
-    let flags = prepare_linking(&folder.join("lib"))?;
-    let mut build = Rust::oldest()?.cargo("test", TARGET);
+    let (rust, tools) = (Rust::oldest()?, folder.join("tools"));
+    let flags = prepare_linking(&tools, &rust)?;
+    let mut build = rust.cargo("test", TARGET);
     build.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")).args(PROGRAMS);
+    // A dependency of the `.npy` reader has some assembly.
+    build.env("TARGET_CC", CC).env("TARGET_AR", tools.join("llvm-lib"));
 
     let prefix = folder.join("prefix");
     let programs = Emulated {
@@ -37,10 +40,13 @@ pub fn test() -> Result<()> {
 }
 
 /// Fills `folder` with what the linker needs, and returns the flags for rustc.
-fn prepare_linking(folder: &Path) -> Result<Vec<String>> {
+fn prepare_linking(folder: &Path, rust: &Rust) -> Result<Vec<String>> {
     if !folder.exists() {
         let dlls = fs::read_dir(WINE_DLLS).context("this needs Debian's wine64")?;
         fs::create_dir_all(folder)?;
+        // Under this name it takes the arguments of Microsoft's archiver.
+        let archiver = rust.bin.join("../lib/rustlib/x86_64-unknown-linux-gnu/bin/llvm-ar");
+        symlink(archiver, folder.join("llvm-lib"))?;
         for dll in dlls {
             let dll = dll?.path();
             // `msvcrt.lib` has come to mean the Universal CRT.
