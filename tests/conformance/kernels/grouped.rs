@@ -1,8 +1,8 @@
 //! What the engine promises of a block-sparse contraction as a whole. `each` runs every kernel.
 
+use cutensor::Complex64;
 use cutensor::prelude::*;
 use cutensor::sparse::BlockElement;
-use cutensor::{Complex32, Complex64};
 use cutensor_tests::{BlockCase, Cuts, Number, Outcome, Suite, Target};
 use fastrand::Rng;
 use gpu_sim_control::Simulator;
@@ -20,8 +20,8 @@ pub fn register(suite: &mut Suite) {
     suite.on_simulator(&[Target::Cutlass], &name("three_launches"), three_launches);
     suite.on_simulator(&[Target::Cutlass], &name("traffic"), |device, simulator| {
         traffic::<f32>(device, simulator)?;
-        traffic::<Complex32>(device, simulator)?;
-        // Turing has no tiles for f64.
+        // Turing has no tiles for f64. Complex f32 is laid out like it, but one of its stores is two in
+        // the PTX, and only ptxas joins them.
         if capability(device) >= 80 {
             traffic::<f64>(device, simulator)?;
             traffic::<Complex64>(device, simulator)?;

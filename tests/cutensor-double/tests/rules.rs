@@ -19,7 +19,8 @@ fn main() -> std::process::ExitCode {
     libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code()
 }
 
-/// Every function of a version of 1.x is there, and no later one. Of 2.x, those of 2.0 are.
+/// Every function of a version of 1.x is there, and no later one. Of 2.x, those of 2.0 are, and from
+/// 2.3 on the block-sparse ones.
 fn check_exports(double: Double) -> Result<()> {
     let symbols =
         run(Command::new("nm").args(["--dynamic", "--defined-only"]).arg(double.build()?))?;
@@ -30,7 +31,8 @@ fn check_exports(double: Double) -> Result<()> {
         [1, 4, _] => 29,
         [1, 5 | 6, _] => 31,
         [1, _, _] => 33,
-        _ => 38,
+        [2, ..3, _] => 38,
+        _ => 42,
     };
     assert_eq!(functions.count(), expected, "{symbols}");
     Ok(())
