@@ -42,7 +42,7 @@
 #![warn(clippy::missing_errors_doc)]
 #![cfg_attr(
     not(feature = "cudnn"),
-    allow(dead_code, reason = "some of it serves GPU engines alone")
+    allow(dead_code, unused_imports, reason = "some of it serves GPU engines alone")
 )]
 
 mod algebra;

@@ -41,7 +41,7 @@ fn load(release: Release) -> Result<Report> {
     sandbox.library(&format!("{SYSTEM}/libcuda.so.1"), "", &[])?;
     sandbox.stub_imports(file, &["libcublasLt"])?;
     let report = sandbox.find(&[("CUTENSOR_ROOT", &root.to_string_lossy())])?;
-    assert_eq!(report.get("path"), file);
+    assert_eq!(std::path::Path::new(report.get("path")), file);
     Ok(report)
 }
 

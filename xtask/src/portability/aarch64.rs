@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Emulated, PROGRAMS, Rust};
+use super::{Emulated, Rust, SUITE, TOOLS};
 use crate::cargo;
 use crate::test::SKIP_SLOW;
 
@@ -12,20 +12,21 @@ const CC: &str = "aarch64-linux-gnu-gcc";
 const QEMU: &str = "/usr/bin/qemu-aarch64 -cpu neoverse-n1 -L /usr/aarch64-linux-gnu";
 
 pub fn test() -> Result<()> {
-    let programs = build(&Rust::oldest()?, &PROGRAMS)?;
+    let rust = Rust::oldest()?;
+    cargo::run(build(&rust, &SUITE)?.test("conformance")?.args(SKIP_SLOW))?;
+
+    let programs = build(&rust, &TOOLS)?;
     programs.test_discovery(CC, &["--skip=real"])?;
 
     // A program under qemu cannot start another, so the tests of the command run here.
     let mut tests = cargo::test("command");
     tests.env("CUTENSOR_TEST_COMMAND", programs.script("cutensor")?).env("CUTENSOR_TEST_CC", CC);
-    cargo::run(&mut tests)?;
-
-    cargo::run(programs.test("conformance")?.args(SKIP_SLOW))
+    cargo::run(&mut tests)
 }
 
 /// A sample of what the NEON kernels compute.
 pub(super) fn test_sample(rust: &Rust) -> Result<()> {
-    let programs = build(rust, &["--no-run", "--package=cutensor-tests", "--test=conformance"])?;
+    let programs = build(rust, &SUITE)?;
     let mut suite = programs.test("conformance")?;
     suite.env("CUTENSOR_TEST_SAMPLE", "11").args(SKIP_SLOW);
     cargo::run(suite.arg("--skip=network::numbers"))
@@ -33,6 +34,6 @@ pub(super) fn test_sample(rust: &Rust) -> Result<()> {
 
 fn build(rust: &Rust, arguments: &[&str]) -> Result<Emulated> {
     let mut build = rust.cargo("test", TARGET);
-    build.arg(format!("--config=target.{TARGET}.linker='{CC}'")).args(arguments);
+    build.arg(format!("--config=target.{TARGET}.linker='{CC}'")).arg("--no-run").args(arguments);
     Ok(Emulated { built: cargo::artifacts(build)?, emulator: QEMU.to_owned() })
 }

@@ -19,17 +19,11 @@ const OLDEST_RUST: &str = env!("CARGO_PKG_RUST_VERSION");
 const PRODUCT: [&str; 3] =
     ["--package=cutensor", "--package=cutensor-cli", "--features=cutensor/linalg,cutensor/npy"];
 
-/// The programs that a whole run takes to the emulator.
-const PROGRAMS: [&str; 8] = [
-    "--no-run",
-    "--package=cutensor-tests",
-    "--package=cutensor-cli",
-    "--package=cutensor-sys",
-    "--features=linalg,npy",
-    "--test=conformance",
-    "--test=command",
-    "--test=loading",
-];
+/// The arguments that select the conformance suite.
+const SUITE: [&str; 2] = ["--package=cutensor-tests", "--test=conformance"];
+/// Likewise the command with its tests, and the tests of the search for libraries.
+const TOOLS: [&str; 4] =
+    ["--package=cutensor-cli", "--package=cutensor-sys", "--test=command", "--test=loading"];
 
 /// The part that is quick enough for every change.
 pub fn test() -> Result<()> {

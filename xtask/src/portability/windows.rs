@@ -10,7 +10,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::{Emulated, PROGRAMS, Rust, quoted, target_dir};
+use super::{Emulated, Rust, SUITE, TOOLS, quoted, target_dir};
 use crate::cargo;
 
 pub const TARGET: &str = "x86_64-pc-windows-msvc";
@@ -22,7 +22,8 @@ pub fn test() -> Result<()> {
     let (rust, tools) = (Rust::oldest()?, folder.join("tools"));
     let flags = prepare_linking(&tools, &rust)?;
     let mut build = rust.cargo("test", TARGET);
-    build.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")).args(PROGRAMS);
+    build.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
+    build.arg("--no-run").args(SUITE).args(TOOLS);
     // A dependency of the `.npy` reader has some assembly.
     build.env("TARGET_CC", CC).env("TARGET_AR", tools.join("llvm-lib"));
 
