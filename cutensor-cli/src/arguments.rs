@@ -38,7 +38,7 @@ impl FromStr for DeviceName {
     }
 }
 
-const PRECISIONS: [(&str, Precision); 9] = [
+const PRECISIONS: [(&str, Precision); 10] = [
     ("full", Precision::Full),
     ("tf32", Precision::Tf32),
     ("tf32x3", Precision::Tf32x3),
@@ -48,6 +48,7 @@ const PRECISIONS: [(&str, Precision); 9] = [
     ("bf16x9", Precision::Bf16x9),
     ("f32", Precision::F32),
     ("fixed-point", Precision::FixedPoint),
+    ("3m", Precision::Complex3m),
 ];
 
 const OBJECTIVES: [(&str, Objective); 2] =

@@ -27,6 +27,9 @@ pub enum Precision {
     F32,
     /// Products are emulated in fixed point. For `f64` and `Complex64`.
     FixedPoint,
+    /// Three real products stand for the four of a complex one, on the CPU. The error is as small beside
+    /// the moduli of the terms, but a small imaginary part is no longer accurate by itself.
+    Complex3m,
 }
 
 impl Precision {
@@ -40,6 +43,7 @@ impl Precision {
                 element.real() == ElementType::F32
             }
             Self::F32 | Self::FixedPoint => element.real() == ElementType::F64,
+            Self::Complex3m => element.is_complex(),
         }
     }
 }

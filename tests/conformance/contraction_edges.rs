@@ -29,6 +29,7 @@ pub fn register(suite: &mut Suite) {
     suite.everywhere("contraction::full_precision::f32", full_precision::<f32>);
     suite.everywhere("contraction::full_precision::c64", full_precision::<Complex32>);
     suite.everywhere("contraction::three_tf32_products_beat_one", three_tf32_products_beat_one);
+    suite.everywhere("contraction::complex_3m_is_a_permission", complex_3m_is_a_permission);
     suite.everywhere("contraction::f16_is_summed_in_f32", f16_is_summed_in_f32);
     suite.everywhere("contraction::activation_precedes_rounding", activation_precedes_rounding);
     suite.everywhere("contraction::nan_and_infinity_stay_in_their_row", special_values);
@@ -146,6 +147,19 @@ fn full_precision<T: Number>(device: &Device) -> Outcome {
 fn three_tf32_products_beat_one(device: &Device) -> Outcome {
     let case = ContractionCase { precision: Precision::Tf32x3, ..wide_factors::<f32>() };
     case.check::<f32, f32, f32>(device)
+}
+
+/// Only the CPU has the method, and only for large products.
+fn complex_3m_is_a_permission(device: &Device) -> Outcome {
+    let side = if device.is_gpu() { 8 } else { 385 };
+    let a = device.random::<Complex64>("ik", [side; 2], 0)?;
+    let b = device.random::<Complex64>("kj", [side; 2], 1)?;
+    let product =
+        |precision| Contraction::new(&a.view().conj(), &b).precision(precision).to_tensor("ij");
+    let (full, fast) = (product(Precision::Full)?, product(Precision::Complex3m)?);
+    let mut errors = full.to_vec()?.into_iter().zip(fast.to_vec()?).map(|(x, y)| (x - y).norm());
+    assert!(errors.all(|error| error < 1e-11));
+    Ok(())
 }
 
 /// In f16, 2048 + 1 is 2048.

@@ -10,6 +10,9 @@ use crate::simd::operators::{scaled, sign};
 /// The most vectors of D in a cell.
 pub(super) const MAX_OUTPUTS: usize = 4;
 
+/// In bytes. A gate on a middle qubit alternates between short runs, which no hardware prefetcher follows.
+const FETCHED_AHEAD: usize = 8 << 10;
+
 /// Where each block starts in the operands, and the offsets of its cells in A and D.
 type Blocks<'a, 'b> = &'a mut dyn Iterator<Item = ([Pointer; 4], &'b [[isize; 2]])>;
 
@@ -76,7 +79,7 @@ unsafe fn apply<V: Vector, const TERMS: usize, const PARTS: usize>(
                 let (pairs, odd) = cell.outputs.as_chunks::<2>();
                 let paired = factors.as_chunks::<2>().0;
                 for (pointers, cells) in blocks {
-                    let pass = Pass { pointers, cells, terms, scalars };
+                    let pass = Pass { pointers, cells, terms, scalars, is_far: cell.is_far };
                     for (&outputs, &factors) in pairs.iter().zip(paired) {
                         pass.run(outputs, factors);
                     }
@@ -96,6 +99,7 @@ struct Pass<'a, V, const TERMS: usize> {
     /// The offset of each in A, and its selector.
     terms: [(isize, V); TERMS],
     scalars: [Complex64; 2],
+    is_far: bool,
 }
 
 impl<V: Vector, const TERMS: usize> Pass<'_, V, TERMS> {
@@ -105,13 +109,17 @@ impl<V: Vector, const TERMS: usize> Pass<'_, V, TERMS> {
         outputs: [[isize; 2]; OUTPUTS],
         factors: [[[V; PARTS]; TERMS]; OUTPUTS],
     ) {
-        let Self { pointers: [a, _, c, d], cells, terms, scalars: [alpha, beta] } = *self;
+        let Self { pointers: [a, _, c, d], cells, terms, scalars: [alpha, beta], is_far } = *self;
         let is_plain = alpha == Complex64::ONE && beta == Complex64::ZERO;
         let sources = terms.map(|(offset, _)| a + offset);
         let targets = outputs.map(|[_, offset]| d + offset);
         // SAFETY: as in `apply`.
         unsafe {
             for &[in_a, in_d] in cells {
+                if is_far {
+                    sources.iter().for_each(|&source| (source + in_a + FETCHED_AHEAD).prefetch());
+                    targets.iter().for_each(|&target| (target + in_d + FETCHED_AHEAD).prefetch());
+                }
                 let mut vectors = [V::load(sources[0] + in_a); TERMS];
                 for term in 1..TERMS {
                     vectors[term] = V::load(sources[term] + in_a).shuffle(terms[term].1);

@@ -11,6 +11,7 @@ use cutensor_core::{A, Axis, B, C, ContractionProblem, D, Unary, volume};
 
 use crate::InstructionSet;
 use crate::blocking::{Blocking, Grid};
+use crate::caches::CACHES;
 use crate::cost::MOVED_BYTES_PER_CYCLE;
 use crate::layout::{all_axes, offsets, swapped};
 use crate::memory::held;
@@ -32,6 +33,8 @@ struct Cell {
     /// The offsets of the vectors of D, in B and D.
     outputs: Vec<[isize; 2]>,
     conjugate: [bool; 2],
+    /// Whether A and D are too large for the last cache.
+    is_far: bool,
 }
 
 #[derive(Debug)]
@@ -85,17 +88,19 @@ impl Gate {
         let inner: Vec<_> = inner.into_iter().filter(|axis| axis.strides[D] == 0).collect();
 
         let terms = terms(&offsets(&lanes, [A, B]), [&inner, &outer], size)?;
+        let bytes_moved = m.max(n) as f64 * ((m.min(n) + k) * size) as f64;
         let cell = Cell {
             terms,
             outputs: offsets(&columns, [B, D]),
             conjugate: [problem.conjugate[A], problem.conjugate[B]],
+            is_far: bytes_moved > (CACHES.l3 / 2) as f64,
         };
 
         let mut blocking = Blocking::new([&rows]);
         blocking.grow([BLOCK_CELLS], [1.0, 0.0, 0.0, 1.0]);
         let shapes = blocking.shapes().iter().map(|[axes]| offsets(axes, [A, D])).collect();
         let [grid] = blocking.grids([D]);
-        let cycles = m.max(n) as f64 * ((m.min(n) + k) * size) as f64 / MOVED_BYTES_PER_CYCLE;
+        let cycles = bytes_moved / MOVED_BYTES_PER_CYCLE;
         Some(Self { set, is_swapped, cell, grid, shapes, kernel, cycles })
     }
 }

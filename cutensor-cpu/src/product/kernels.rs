@@ -8,6 +8,7 @@
 use num_complex::Complex64;
 
 use super::store::Tile;
+use super::three_m;
 use crate::lookahead::Lookahead;
 use crate::memory::Pointer;
 use crate::simd::{Vector, opaque, unroll};
@@ -58,6 +59,8 @@ pub(super) struct Block<'a> {
     pub terms: &'a [[isize; 2]],
     /// The step from one term to the next, if it is always the same, as in packed operands.
     pub term_strides: Option<[isize; 2]>,
+    /// The sizes of A and B if they are packed. The 3M method finds its sums so much further on.
+    pub packed_bytes: [usize; 2],
     /// The offsets of the batch axes in A, B and D.
     pub batch: &'a [[isize; 3]],
 }
@@ -75,7 +78,7 @@ pub(super) fn select<V: Vector>(height: usize, width: usize) -> Option<Kernel> {
             match (height, width) {
                 $($(
                     ($height, $width) if const { fits::<V>($height, $width) } => {
-                        Some(multiply::<V, $height, $width>)
+                        Some(multiply::<V, $height, $width, false>)
                     }
                 )*)*
                 _ => None,
@@ -136,7 +139,7 @@ const fn is_full<V: Vector>(height: usize, width: usize) -> bool {
     V::HAS_FMA && 4 * height * width >= 3 * V::REGISTERS
 }
 
-unsafe fn multiply<V: Vector, const MR: usize, const NR: usize>(
+pub(super) unsafe fn multiply<V: Vector, const MR: usize, const NR: usize, const IS_3M: bool>(
     block: &Block<'_>,
     rows: &[Row],
     columns: &[[isize; 2]],
@@ -159,6 +162,11 @@ unsafe fn multiply<V: Vector, const MR: usize, const NR: usize>(
                         }
                         let tile = Tile { c, d, rows, columns };
                         let (a, b) = (a + in_a, b + in_b);
+                        if const { IS_3M } {
+                            let sums = three_m::sum::<V, MR, NR>(a, b, &tile, block, lookahead);
+                            tile.store::<V, false>(sums, block);
+                            continue;
+                        }
                         // On Intel's cores a masked load takes the turn of a multiplication.
                         let is_masked =
                             V::HAS_FREE_MASKS && rows.iter().any(|row| row.lanes < V::LANES);
@@ -179,7 +187,7 @@ unsafe fn multiply<V: Vector, const MR: usize, const NR: usize>(
                             }
                             _ => sum::<V, MR, NR, false>(a, b, &tile, block.terms, lookahead),
                         };
-                        tile.store::<V>(sums, block);
+                        tile.store::<V, true>(sums, block);
                     }
                 }
             },

@@ -15,6 +15,7 @@
 //!
 //! The rows are the M axes, and run along the vectors. A block is a box of indices, not a range, so
 //! that it uses whole cache lines of every operand. An operand that is reused little is not packed.
+//! Where the precision allows it, complex products use [`three_m`].
 
 mod kernels;
 mod pipeline;
@@ -25,6 +26,7 @@ mod store;
 mod strategy;
 #[cfg(test)]
 pub(crate) mod tests;
+mod three_m;
 
 use cutensor_core::{A, Axis, B, Binary, C, D, Input, volume};
 
@@ -88,8 +90,8 @@ impl Product {
             strategy.tile(shape::vectors(&strategy, &axes[0][M]), columns, blocking.volume(K));
         let shapes: Vec<_> = axes.iter().map(|axes| Shape::new(&strategy, axes, tile)).collect();
         let [a_bytes, b_bytes] = [A, B].map(|slot| {
-            let packers = shapes.iter().filter_map(|shape| shape.packers[slot].as_ref());
-            padded(packers.map(|packer| packer.values.bytes()).max().unwrap_or(0))
+            let bytes = shapes.iter().map(|shape| shape.packed_bytes()[slot]).max().unwrap_or(0);
+            padded(bytes * strategy.buffers_per_input())
         });
         let is_widened = problem.input != problem.input.accumulator();
 
@@ -143,7 +145,8 @@ impl Product {
             return None;
         }
         let b_bytes = self.buffer_bytes[B];
-        let most = (sizes::shared_b_bytes(workers).min(scratch_bytes) / b_bytes).min(2 * counts[N]);
+        let room = sizes::shared_b_bytes(workers) * self.strategy.buffers_per_input();
+        let most = (room.min(scratch_bytes) / b_bytes).min(2 * counts[N]);
         let mut pipelines =
             (2..=most).rev().map_while(|buffers| Pipeline::new(counts, buffers, workers));
         pipelines.find(|pipeline| self.pipeline_bytes(pipeline, workers)[1] <= scratch_bytes)
@@ -152,11 +155,16 @@ impl Product {
 
 impl Routine for Product {
     fn name(&self) -> String {
-        let Strategy { set, is_swapped, packs_a, packs_b, stages_d, .. } = self.strategy;
+        let Strategy { set, is_swapped, packs_a, packs_b, stages_d, is_3m, .. } = self.strategy;
         let (a, b) = if is_swapped { (packs_b, packs_a) } else { (packs_a, packs_b) };
         let is_split = self.epilogue.as_ref().is_some_and(|epilogue| epilogue.parts > 1);
-        let features =
-            [(a, ", packed a"), (b, ", packed b"), (stages_d, ", staged"), (is_split, ", split")];
+        let features = [
+            (a, ", packed a"),
+            (b, ", packed b"),
+            (stages_d, ", staged"),
+            (is_split, ", split"),
+            (is_3m, ", 3M"),
+        ];
         let features: String =
             features.iter().filter(|(applies, _)| *applies).map(|(_, name)| *name).collect();
         format!("{set} product {}x{}{features}", self.tile.0, self.tile.1)

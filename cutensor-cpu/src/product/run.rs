@@ -8,12 +8,13 @@ use num_complex::Complex64;
 
 use super::kernels::Block;
 use super::pipeline::{Pipeline, Task};
-use super::{BATCH, K, M, N, Product};
+use super::{BATCH, K, M, N, Product, three_m};
 use crate::blocking::Corner;
 use crate::epilogue::Terms;
 use crate::lookahead::Lookahead;
 use crate::memory::{Pointer, padded};
 use crate::routine::Arguments;
+use crate::simd::with_vector;
 use crate::threads::{self, Queue};
 
 /// The blocks that a worker's own buffers for A and B hold.
@@ -62,14 +63,40 @@ impl Product {
         packed: &mut Packed,
     ) -> Pointer {
         let source = operands[slot] + corner.offsets[slot];
-        let Some(packer) = &self.shapes[corner.shape].packers[slot] else { return source };
+        if self.shapes[corner.shape].packers[slot].is_none() {
+            return source;
+        }
         let buffer = self.buffer(scratch, slot);
         block[if slot == A { N } else { M }] = 0;
         if packed[slot].replace(block) != Some(block) {
             // SAFETY: the block lies in the operand, and the buffers fit every shape.
-            unsafe { packer.read(source, buffer, self.buffer(scratch, 2), &mut Lookahead::none()) };
+            unsafe { self.pack(slot, corner.shape, source, buffer, scratch) };
         }
         buffer
+    }
+
+    /// # Safety
+    ///
+    /// `source` is a block of `slot` of this shape. `buffer` and `scratch` are the worker's own.
+    unsafe fn pack(
+        &self,
+        slot: usize,
+        shape: usize,
+        source: Pointer,
+        buffer: Pointer,
+        scratch: Pointer,
+    ) {
+        let (strategy, shape) = (&self.strategy, &self.shapes[shape]);
+        let Some(packer) = &shape.packers[slot] else { return };
+        // SAFETY: the buffers fit every shape, and the processor has any `InstructionSet`.
+        unsafe {
+            packer.read(source, buffer, self.buffer(scratch, 2), &mut Lookahead::none());
+            if strategy.is_3m {
+                with_vector!(strategy.set, strategy.problem.input, V => {
+                    three_m::add_parts::<V>(shape, slot, buffer)
+                });
+            }
+        }
     }
 
     /// The macro-kernel: `d = alpha * a * b + beta * c` for one block. Meanwhile it fetches `coming`.
@@ -100,6 +127,7 @@ impl Product {
             conjugate,
             terms: &shape.terms,
             term_strides: shape.term_strides,
+            packed_bytes: shape.packed_bytes(),
             batch: &shape.batch,
         };
         let mut lookahead =
@@ -161,13 +189,11 @@ impl Product {
             let mut packed = Packed::default();
             pipeline.work(counters, &mut |task| match task {
                 Task::Pack { block, buffer } => {
-                    let (corner, spare) = (self.corner_of(block), self.buffer(scratch, 2));
+                    let corner = self.corner_of(block);
                     let (source, buffer) =
                         (operands[B] + corner.offsets[B], start.buffer(buffer, b_bytes));
-                    if let Some(packer) = &self.shapes[corner.shape].packers[B] {
-                        // SAFETY: the block lies in B, and nothing else uses the buffer during the task.
-                        unsafe { packer.read(source, buffer, spare, &mut Lookahead::none()) };
-                    }
+                    // SAFETY: the block lies in B, and nothing else uses the buffer during the task.
+                    unsafe { self.pack(B, corner.shape, source, buffer, scratch) };
                 }
                 Task::Multiply { first: mut block, buffers } => {
                     let mut next = block;

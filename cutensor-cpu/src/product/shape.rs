@@ -173,6 +173,12 @@ impl Shape {
         }
     }
 
+    /// The sizes of A and B once they are packed, or 0.
+    #[inline]
+    pub fn packed_bytes(&self) -> [usize; 2] {
+        self.packers.each_ref().map(|packer| packer.as_ref().map_or(0, |it| it.values.bytes()))
+    }
+
     pub fn heap_bytes(&self) -> usize {
         let packers: usize = self.packers.iter().flatten().map(Reader::heap_bytes).sum();
         let tables = held(&self.rows) + held(&self.columns) + held(&self.terms) + held(&self.batch);
@@ -219,7 +225,9 @@ fn pack<'a>(
     let mut factors = factors(&copied, [slot, C]);
     factors.push(dealt);
     let values = Dense { set, element: working, length };
-    Reader::with_layout(Transfer::new(factors, size, FROM, set), Input::plain(input), values)
+    let conjugate = strategy.is_3m && strategy.problem.conjugate[slot];
+    let input = Input { conjugate, ..Input::plain(input) };
+    Reader::with_layout(Transfer::new(factors, size, FROM, set), input, values)
 }
 
 /// Covers so many rows and columns with tiles of at most the given height and width.
@@ -236,9 +244,11 @@ fn passes(
         });
         spans.collect::<Vec<_>>()
     };
-    let column_spans = spans(&mut cover(columns, widths(width)));
+    let heights = heights(height).filter(|&lower| strategy.kernel(lower, width).is_some());
+    let widths = widths(width).filter(|&narrower| strategy.kernel(height, narrower).is_some());
+    let column_spans = spans(&mut cover(columns, widths));
     let mut passes = Vec::new();
-    for (height, rows) in spans(&mut cover(rows, heights(height))) {
+    for (height, rows) in spans(&mut cover(rows, heights)) {
         for (width, columns) in column_spans.iter().cloned() {
             let kernel =
                 strategy.kernel(height, width).expect("a smaller tile fits the registers too");

@@ -4,7 +4,7 @@ use cutensor_core::{A, Axis, B, D, volume};
 
 use super::kernels::{self, Kernel, MAX_HEIGHT, WIDTHS};
 use super::pipeline::AMPLE_TASKS;
-use super::{BATCH, K, M, N, Strategy};
+use super::{BATCH, K, M, N, Strategy, three_m};
 use crate::blocking::Blocking;
 use crate::caches::CACHES;
 use crate::cost::CACHED_BYTES;
@@ -15,7 +15,7 @@ pub(super) const KC: usize = 256;
 /// The same for `f32`, whose micro-panels are the narrowest.
 const SINGLE_KC: usize = 384;
 /// The same where memory sets the pace. A is then read as this many streams.
-const SHALLOW_KC: usize = 8;
+const SHALLOW_KC: usize = 32;
 /// The length of each stream. The block of D that it adds to stays in the first-level cache.
 const SHALLOW_RUN_BYTES: usize = 24 << 10;
 const MAX_SHALLOW_COLUMNS: usize = 4;
@@ -38,9 +38,10 @@ const ALL_WIDTHS: usize = 24;
 /// An axis of at least so many tiles is cut into whole ones.
 const MANY_TILES: usize = 16;
 
-/// MC by KC elements: what the second-level cache holds of A, beside the B and D that pass through.
+/// MC by KC elements: what the second-level cache holds of A, beside the next block and the B and D
+/// that pass through.
 pub(super) fn a_block_bytes() -> usize {
-    CACHES.l2 * 5 / 16
+    CACHES.l2 / 4
 }
 
 /// Twice KC by NC elements: the packed blocks of B that `workers` share in the last cache.
@@ -50,7 +51,10 @@ pub(super) fn shared_b_bytes(workers: usize) -> usize {
 
 impl Strategy {
     pub(super) fn kernel(&self, height: usize, width: usize) -> Option<Kernel> {
-        with_vector!(self.set, self.problem.input, V => kernels::select::<V>(height, width))
+        with_vector!(self.set, self.problem.input, V => match self.is_3m {
+            true => three_m::select::<V>(height, width),
+            false => kernels::select::<V>(height, width),
+        })
     }
 
     /// Blocks that fit the caches, and that `workers` can share evenly.
@@ -66,7 +70,8 @@ impl Strategy {
                 least
             }
         };
-        let tallest = MAX_HEIGHT * width;
+        let height = heights(MAX_HEIGHT).find(|&height| self.kernel(height, 2).is_some());
+        let tallest = height.unwrap_or(1) * width;
         blocking.require(M, self.lane_axes, tallest, granule(self.lanes(), width, tallest));
         blocking.require(N, 1, WIDTHS[0], granule(&problem.n, WIDTHS[0], ALL_WIDTHS));
         blocking.grow(
@@ -112,11 +117,16 @@ impl Strategy {
             SHALLOW_RUN_BYTES / shrink / size
         } else if n <= FEW_COLUMNS {
             side(STREAMED_BYTES, depth.max(n))
+        } else if self.is_3m {
+            // The sums of the parts are half as large again.
+            side(a_block_bytes() * 2 / 3, depth)
         } else {
             side(a_block_bytes(), depth)
         });
         let mut columns = n.min(match (rows == m, self.stages_d) {
             (true, _) => side(STREAMED_BYTES, depth).max(FEW_COLUMNS / shrink),
+            // A is packed anew for each block of B, unless the workers share several packed ones.
+            (false, false) if !self.packs_b => side(shared_b_bytes(1) / 2, depth),
             (false, false) => side(B_BLOCK_BYTES, depth),
             (false, true) => side(shared_b_bytes(1), depth),
         });

@@ -37,15 +37,21 @@ impl<const MR: usize, const NR: usize> Tile<'_, MR, NR> {
         }
     }
 
+    /// With `IS_APART`, the two columns of a complex product have yet to be joined.
+    ///
     /// # Safety
     ///
     /// The processor has the instruction set, and C and D are valid for the tile.
     #[inline(always)]
-    pub unsafe fn store<V: Vector>(&self, mut sums: [[V; MR]; NR], block: &Block<'_>) {
+    pub unsafe fn store<V: Vector, const IS_APART: bool>(
+        &self,
+        mut sums: [[V; MR]; NR],
+        block: &Block<'_>,
+    ) {
         // SAFETY: the caller guarantees the instruction set and for the tile.
         unsafe {
             let conjugate = if NR > 1 { block.conjugate } else { None };
-            if let Some(conjugate) = conjugate {
+            if IS_APART && let Some(conjugate) = conjugate {
                 join_parts(&mut sums, conjugate);
             }
             // Lanes that two rows have may be stored twice, but not added to twice.

@@ -1,10 +1,11 @@
 //! Choosing which axes run along the vectors, and which operands to use where they lie.
 
 use cutensor_core::axes::sorted;
-use cutensor_core::{A, Axis, B, C, ContractionProblem, D, Unary, volume};
+use cutensor_core::{A, Axis, B, C, ContractionProblem, D, Precision, Unary, volume};
 
 use super::kernels::{MAX_HEIGHT, WIDTHS};
 use super::sizes::{KC, TILE_CYCLES, half_cycles_per_term};
+use super::three_m;
 use crate::InstructionSet;
 use crate::cost::{CACHED_BYTES, WRITTEN_BYTES_PER_CYCLE, copy_cycles, transposed_at_once};
 use crate::epilogue::{MANY_TASKS, parts_for};
@@ -53,6 +54,8 @@ pub(crate) struct Strategy {
     pub(super) stages_d: bool,
     /// Into how many parts the K axes are split among threads.
     pub(super) parts: usize,
+    /// Whether it uses [`three_m`], which packs both inputs and conjugates them meanwhile.
+    pub(super) is_3m: bool,
 }
 
 impl Strategy {
@@ -112,6 +115,11 @@ impl Strategy {
             && !problem.conjugate[C]
             && all_axes(&problem).all(|axis| axis.strides[C] == axis.strides[D]);
 
+        let is_3m = problem.precision == Precision::Complex3m
+            && input.is_complex()
+            && set.has_fma()
+            && m.min(n).min(k) >= three_m::MIN_SIDE;
+
         let lane_axes = lanes.len();
         problem.k = sorted(&problem.k, if in_a >= in_b { A } else { B });
         problem.n = sorted(&problem.n, if k < m && k <= FEW_TERMS { D } else { B });
@@ -120,11 +128,22 @@ impl Strategy {
             set,
             is_swapped,
             lane_axes,
-            packs_a: !streams_a || input != working,
-            packs_b: !streams_b || input != working,
+            packs_a: !streams_a || input != working || is_3m,
+            packs_b: !streams_b || input != working || is_3m,
             stages_d: !followed.contains(&D) || !is_plain || output != working || parts > 1,
             parts,
+            is_3m,
         }
+    }
+
+    /// The 3M method has a second one, for the sums of the parts.
+    pub(super) fn buffers_per_input(&self) -> usize {
+        1 + usize::from(self.is_3m)
+    }
+
+    /// Reads both inputs where they lie. A is dense over the M axes.
+    pub fn without_packing(self) -> Self {
+        Self { packs_a: false, packs_b: false, is_3m: false, ..self }
     }
 
     pub(super) fn heap_bytes(&self) -> usize {

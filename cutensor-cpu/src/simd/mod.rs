@@ -196,6 +196,13 @@ pub(crate) trait Vector: Copy {
     /// Takes lane `i` from `other` where `i & distance` is set, for such a distance.
     unsafe fn blend(self, other: Self, distance: usize) -> Self;
 
+    /// Loads two numbers into every pair of lanes.
+    #[inline(always)]
+    unsafe fn broadcast_pair(from: Pointer) -> Self {
+        // SAFETY: the caller guarantees the instruction set and both numbers.
+        unsafe { Self::broadcast(from).blend(Self::broadcast(from + Self::LANE_BYTES), 1) }
+    }
+
     /// What [`shuffle`](Self::shuffle) takes.
     #[inline(always)]
     unsafe fn selector(sources: &LaneSources) -> Self {

@@ -42,6 +42,10 @@ macro_rules! vector {
             methods! {
                 fn splat(value: f64) -> Self { Self($splat(value as $real)) }
                 fn broadcast(from: Pointer) -> Self { Self($splat(from.read::<$real>())) }
+                fn broadcast_pair(from: Pointer) -> Self {
+                    let pairs = [from.read::<[$real; 2]>(); $lanes / 2];
+                    std::mem::transmute::<[[$real; 2]; $lanes / 2], Self>(pairs)
+                }
                 fn add(self, other: Self) -> Self { Self($add(self.0, other.0)) }
                 fn sub(self, other: Self) -> Self { Self($sub(self.0, other.0)) }
                 fn mul(self, other: Self) -> Self { Self($mul(self.0, other.0)) }

@@ -56,7 +56,11 @@ fn case_count(usual: u64) -> u64 {
 
 /// Checks random cases, and that the names of their plans have each of `features`.
 fn check(random: fn(&mut Rng) -> Case, features: &[&str]) -> BTreeSet<String> {
-    let (cases, sets) = (case_count(CASES), InstructionSet::tested());
+    check_some(CASES, random, features)
+}
+
+fn check_some(usual: u64, random: fn(&mut Rng) -> Case, features: &[&str]) -> BTreeSet<String> {
+    let (cases, sets) = (case_count(usual), InstructionSet::tested());
     let mut names = BTreeSet::new();
     for seed in 0..cases {
         let Case { problem, operands, in_place, scalars, expected } =
@@ -79,9 +83,10 @@ fn check(random: fn(&mut Rng) -> Case, features: &[&str]) -> BTreeSet<String> {
     for set in sets {
         let own: Vec<_> =
             names.iter().filter(|name| name.starts_with(&format!("{set} "))).collect();
-        for feature in features.iter().filter(|&&feature| feature != "gate" || set.has_fma()) {
+        let needs_fma = |feature: &str| feature == "gate" || feature.ends_with("3M");
+        for feature in features.iter().filter(|feature| set.has_fma() || !needs_fma(feature)) {
             let is_seen = own.iter().any(|name| name.contains(feature));
-            assert!(is_seen || cases < CASES, "no plan for {set} had {feature:?}: {own:?}");
+            assert!(is_seen || cases < usual, "no plan for {set} had {feature:?}: {own:?}");
         }
     }
     names
@@ -92,6 +97,11 @@ fn contractions() {
     let features =
         ["along", "across", "product", "packed a", "packed b", "staged", "staged, split"];
     check(random::contraction, &features);
+}
+
+#[test]
+fn complex_products_by_the_3m_method() {
+    check_some(60, random::complex_3m, &["3M", "staged, 3M"]);
 }
 
 #[test]

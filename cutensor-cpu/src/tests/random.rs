@@ -82,6 +82,21 @@ pub fn contraction(rng: &mut Rng) -> Case {
     contraction_over(rng, groups, [input, output])
 }
 
+/// A complex product that allows the 3M method.
+pub fn complex_3m(rng: &mut Rng) -> Case {
+    let mut sides = [rng.usize(20..400), rng.usize(20..80), rng.usize(4..40)];
+    rng.shuffle(&mut sides);
+    let ([m, n, k], batch) = (sides, pick(rng, &[1, 1, 3]));
+    let groups = [(&[A, C, D][..], m), (&[B, C, D], n), (&[A, B], k), (&[A, B, C, D], batch)];
+    let groups = random_axes(rng, groups.map(|(slots, volume)| Group { slots, volume }));
+    let element = pick(rng, &[Complex32, ElementType::Complex64]);
+    let mut case = contraction_over(rng, groups, [element; 2]);
+    if let Problem::Contraction(problem) = &mut case.problem {
+        problem.precision = Precision::Complex3m;
+    }
+    case
+}
+
 /// Tiny matrices, one after another, in a batch of two axes.
 pub fn batch(rng: &mut Rng) -> Case {
     let sides = [

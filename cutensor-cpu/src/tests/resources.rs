@@ -3,7 +3,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use cutensor_core::{A, B, C, D, ElementType, Problem};
+use cutensor_core::{A, B, C, ContractionProblem, D, ElementType, Precision, Problem};
 use fastrand::Rng;
 use num_complex::Complex64;
 use rayon::ThreadPoolBuilder;
@@ -82,7 +82,11 @@ fn any_pool_and_any_scratch_memory_give_the_same_bits() {
         [1, 2, 5, 64].map(|threads| ThreadPoolBuilder::new().num_threads(threads).build().unwrap());
     let large = [[301, 530, 600], [1000, 70, 700], [40, 900, 530]]
         .map(|extents| Problem::Contraction(matrix_product(ElementType::F64, extents)));
-    for problem in problems(40).chain(large) {
+    let by_3m = Problem::Contraction(ContractionProblem {
+        precision: Precision::Complex3m,
+        ..matrix_product(ElementType::Complex64, [203, 131, 333])
+    });
+    for problem in problems(40).chain(large).chain([by_3m]) {
         for limit in [usize::MAX, 400_000] {
             let expected = pools[0].install(|| rounded_result(&problem, limit, 0.0));
             for (pool, share) in pools.iter().zip([1.0, 1.0, 0.5, 1.0]) {
