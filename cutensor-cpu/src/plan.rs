@@ -70,6 +70,21 @@ impl Plan {
         }
     }
 
+    /// For one thread, and for inputs that are in its cache. They are dense over M and over N, in D's order.
+    pub(crate) fn packed(problem: &ContractionProblem, set: InstructionSet) -> Self {
+        let problem = with_byte_strides(&Problem::Contraction(problem.clone()));
+        let Problem::Contraction(contraction) = &problem else { unreachable!("it was one") };
+        let strategy = product::Strategy::cheapest(contraction, set).without_packing();
+        let routine = Box::new(Product::new(strategy, Target { set, shrink: 1, threads: 1 }));
+        Self {
+            needs: routine.needs(),
+            routine,
+            scratch_limit: usize::MAX,
+            #[cfg(test)]
+            reach: crate::tests::reach(&problem),
+        }
+    }
+
     pub(crate) fn routine(&self) -> &dyn Routine {
         &*self.routine
     }

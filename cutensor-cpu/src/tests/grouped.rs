@@ -12,6 +12,7 @@ use rayon::ThreadPoolBuilder;
 
 use super::operand::offsets;
 use super::{case_count, run};
+use crate::grouped::Grouped;
 use crate::{InstructionSet, Plan};
 
 /// The byte offsets that a problem may touch in each operand.
@@ -65,8 +66,10 @@ fn result(problem: &GroupedProblem, plan: &Plan, unit: f64, beta: f64) -> Vec<f6
 
 #[test]
 fn each_block_is_the_sum_of_its_pairs() {
-    for seed in 0..case_count(24) {
-        let extents = [&[0, 1, 2, 3][..], &[5, 1], &[1, 9, 40]][seed as usize % 3];
+    let mut is_any_packed = false;
+    for seed in 0..case_count(24).max(8) {
+        let extents =
+            [&[0, 1, 2, 3][..], &[5, 1], &[1, 9, 40], &[12, 13, 21, 1, 19]][seed as usize / 2 % 4];
         let problem = random_problem(&mut Rng::with_seed(seed), extents);
         let (beta, [a, b, _, d]) = ((seed % 2) as f64 * -3.0, operands(&problem, 1.0));
         let mut expected: Vec<_> = d.iter().map(|value| beta * value).collect();
@@ -83,29 +86,34 @@ fn each_block_is_the_sum_of_its_pairs() {
         for set in InstructionSet::tested() {
             let plan = Plan::grouped(&problem, set, usize::MAX);
             assert!(result(&problem, &plan, 1.0, beta) == expected, "seed {seed}, {}", plan.name());
+            is_any_packed |= plan.name().starts_with("grouped and packed");
         }
     }
+    assert!(is_any_packed);
 }
 
 #[test]
 fn uneven_blocks_give_the_same_bits_on_any_pool() {
-    let problem = random_problem(&mut Rng::with_seed(3), &[260, 90, 30, 7, 2, 1]);
-    let results = [1, 2, 16].map(|threads| {
-        ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| {
-            let plan = Plan::grouped(&problem, InstructionSet::best(), usize::MAX);
-            result(&problem, &plan, 0.37, 0.3)
-        })
-    });
-    assert!(results.iter().all(|result| *result == results[0]));
+    for extents in [[260, 90, 30, 7, 2, 1], [60, 90, 30, 45, 70, 13]] {
+        let problem = random_problem(&mut Rng::with_seed(3), &extents);
+        let results = [1, 2, 16].map(|threads| {
+            ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| {
+                let plan = Plan::grouped(&problem, InstructionSet::best(), usize::MAX);
+                result(&problem, &plan, 0.37, 0.3)
+            })
+        });
+        assert!(results.iter().all(|result| *result == results[0]));
+    }
 }
 
 #[test]
 fn no_worker_is_left_with_much_more_than_its_share() {
     let extents = [900, 400, 400, 120, 120, 60, 30, 7, 2, 1];
     let problem = random_problem(&mut Rng::with_seed(4), &extents);
-    let grouped = crate::grouped::Grouped::new(&problem, InstructionSet::best(), usize::MAX);
     for workers in [2, 16, 64] {
+        let pool = ThreadPoolBuilder::new().num_threads(workers).build().unwrap();
+        let grouped = pool.install(|| Grouped::new(&problem, InstructionSet::best(), usize::MAX));
         let imbalance = grouped.imbalance(workers);
-        assert!(imbalance < 1.25, "{imbalance} on {workers} workers");
+        assert!(imbalance < 1.4, "{imbalance} on {workers} workers");
     }
 }

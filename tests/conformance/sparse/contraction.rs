@@ -15,6 +15,7 @@ use super::{assert_equals, counting, seeded};
 pub fn register(suite: &mut Suite) {
     // Beside cuTENSOR our kernels would be chosen again. `cutensor_engine::blocks` pins it.
     seeded!(suite, "contraction::random", random, 120, &[Target::Cpu, Target::Cutlass]);
+    suite.on(&[Target::Cpu], "sparse::contraction::middling_blocks", middling_blocks);
     seeded!(suite, "contraction::chain", chain, 12);
     suite.everywhere("sparse::contraction::only_reached_blocks_are_made", only_reached_blocks);
     suite.everywhere("sparse::contraction::the_output_is_not_read", the_output_is_not_read);
@@ -91,6 +92,35 @@ fn chain<T: Number + BlockElement>(device: &Device, seed: u64) -> Outcome {
     let grown = sparse::contract_all(&[&left, &ket, &operator, &ket.at("ASB").conj()], "Bvb")?;
     assert_equals(&grown, &expected)?;
     assert_equals(&sparse::contract_all(&[&grown], "bBv")?, &expected)
+}
+
+/// Blocks that the CPU packs, in every order of their modes.
+fn middling_blocks(device: &Device) -> Outcome {
+    let sections = |mode| match mode {
+        'i' | 'p' | 'k' => Sections::new([7, 9, 6]),
+        _ => Sections::new([3, 2]),
+    };
+    for seed in 0..12 {
+        let rng = &mut Rng::with_seed(seed);
+        let samples = ["ijkl", "pqkl"].map(|modes| {
+            let modes = shuffled(modes, rng);
+            let descriptor = Symmetry::None.descriptor(
+                &modes,
+                &Vec::from_iter(modes.chars().map(sections)),
+                rng,
+            );
+            BlockSample::new::<Complex64>(descriptor, rng)
+        });
+        let (a, b) = (samples[0].load::<Complex64>(device)?, samples[1].load(device)?);
+        let (b, modes) = (b.view().conj(), shuffled("ijpq", rng));
+        let builder = BlockContraction::new(&a, &b);
+        assert!(builder.plan(&builder.descriptor(&modes)?)?.kernel().contains("and packed"));
+        let expected: Tensor<_> =
+            Contraction::new(&samples[0].dense(), &samples[1].dense().view().conj())
+                .to_tensor(&modes)?;
+        assert_equals(&builder.to_tensor(&modes)?, &expected)?;
+    }
+    Ok(())
 }
 
 fn only_reached_blocks(device: &Device) -> Outcome {
