@@ -1,5 +1,7 @@
 //! Axes, and the algebra of lists of them. The first axis of a list is its fastest.
 
+use std::hash::{Hash, Hasher};
+
 use smallvec::SmallVec;
 
 /// The slot of the first input.
@@ -12,13 +14,22 @@ pub const C: usize = 2;
 pub const D: usize = 3;
 
 /// One loop of an operation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Axis {
     /// The number of indices.
     pub extent: usize,
     /// The step in each slot, which is 0 in an operand that lacks the axis. A problem counts it in
     /// elements. The algebra holds for any unit.
     pub strides: [isize; 4],
+}
+
+/// In one write, since every call hashes its axes.
+impl Hash for Axis {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let Self { extent, strides: [a, b, c, d] } = *self;
+        isize::hash_slice(&[extent as isize, a, b, c, d], state);
+    }
 }
 
 /// A group of axes.

@@ -10,7 +10,7 @@ use crate::lower::{self, Lowered, Operation};
 use crate::operand::safety::{self, Form};
 use crate::operand::{Operands, Slot, SlotMut};
 use crate::options::Options;
-use crate::problem::{C, D};
+use crate::problem::{A, B, C, D};
 use crate::runtime::{Executable, Run};
 use crate::{Device, Engine, Error, Result};
 
@@ -64,6 +64,7 @@ impl RawPlan {
     }
 
     /// The builder's alpha, for a run that overwrites. That must not drop a beta in silence.
+    #[inline]
     pub fn alpha_alone(&self) -> Result<[Complex64; 3]> {
         if self.scalars[1] == ZERO {
             return Ok(self.scalars);
@@ -124,14 +125,19 @@ impl RawPlan {
             return mismatch("it was made with an addend, so run it with `run_plus`".to_owned());
         }
         // An operand that was the output itself in the plan is held to the output's form.
-        let misfit = (0..=D).find_map(|slot| {
+        for slot in [A, B, C, D] {
             let given = slot == D || operands.inputs[slot].is_some();
-            let form = self.forms[slot].as_ref().or(self.forms[D].as_ref().filter(|_| given))?;
-            (!form.fits(operands.get(slot))).then_some((slot, form))
-        });
-        let Some((slot, form)) = misfit else {
-            return Ok(true);
-        };
+            let form = self.forms[slot].as_ref().or(self.forms[D].as_ref().filter(|_| given));
+            if let Some(form) = form.filter(|form| !form.fits(operands.get(slot))) {
+                return self.check_misfit(operands, slot, form);
+            }
+        }
+        Ok(true)
+    }
+
+    /// The rest of [`check`](Self::check), where `slot` is not in its planned `form`.
+    #[cold]
+    fn check_misfit(&self, operands: &Operands<'_>, slot: usize, form: &Form) -> Result<bool> {
         // Other labels in the same pattern, for one, are still the same problem.
         let planned = self.work.as_ref().map(|work| &work.lowered);
         match (lower::lower(&self.operation, operands, &[])?.as_ref(), planned) {
@@ -141,7 +147,8 @@ impl RawPlan {
             }
             _ => {}
         }
-        mismatch(format!("{} {}", operands.name(slot), form.difference(operands.get(slot))))
+        let detail = format!("{} {}", operands.name(slot), form.difference(operands.get(slot)));
+        Err(Error::PlanMismatch { detail })
     }
 
     fn executable(&self) -> Option<&Executable> {

@@ -24,12 +24,27 @@ use super::symbol::Symbol;
 pub struct Mode(Label);
 
 /// Two integer variants, so that every `i64` and every `u64` is a mode of its own.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Eq, Hash, PartialOrd, Ord)]
+#[allow(clippy::derived_hash_with_manual_eq, reason = "equal symbols are at one address")]
 enum Label {
     Negative(i64),
     Natural(u64),
     Character(char),
     Symbol(&'static Symbol),
+}
+
+/// The derived one would recurse through primed modes, and so be a call for every label of every call.
+impl PartialEq for Label {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        match (*self, *other) {
+            (Self::Negative(x), Self::Negative(y)) => x == y,
+            (Self::Natural(x), Self::Natural(y)) => x == y,
+            (Self::Character(x), Self::Character(y)) => x == y,
+            (Self::Symbol(x), Self::Symbol(y)) => std::ptr::eq(x, y),
+            _ => false,
+        }
+    }
 }
 
 impl Mode {

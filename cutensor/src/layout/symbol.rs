@@ -21,9 +21,13 @@ impl Symbol {
         if let Some(known) = SYMBOLS.read().unwrap_or_else(PoisonError::into_inner).get(&self) {
             return known;
         }
-        // Two threads may each keep a copy, which does no harm: symbols are compared by value.
+        // Another thread may have come first, and modes compare their symbols by address.
+        let mut symbols = SYMBOLS.write().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = symbols.get(&self) {
+            return known;
+        }
         let new: &Self = Box::leak(Box::new(self));
-        SYMBOLS.write().unwrap_or_else(PoisonError::into_inner).insert(new);
+        symbols.insert(new);
         new
     }
 }

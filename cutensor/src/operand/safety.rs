@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 
 use super::{Operands, Slot};
 use crate::layout::Reach;
-use crate::problem::{D, ElementType};
+use crate::problem::{A, B, C, D, ElementType};
 use crate::runtime::{Backing, Place};
 use crate::{Device, Error, Result, TensorDescriptor};
 
@@ -116,7 +116,17 @@ pub(crate) fn check_has_data(place: Place<'_>, name: impl FnOnce() -> String) ->
 }
 
 /// Requires all operands to have data on the output's device.
+#[inline]
 pub(crate) fn check_placement(operands: &Operands<'_>) -> Result<()> {
+    let is_placed = |slot| {
+        let Place { device, backing, .. } = &operands.get(slot).place;
+        *device == operands.output.place.device && !matches!(backing, Backing::Placeholder)
+    };
+    if [A, B, C, D].into_iter().all(is_placed) { Ok(()) } else { name_misplaced(operands) }
+}
+
+#[cold]
+fn name_misplaced(operands: &Operands<'_>) -> Result<()> {
     check_devices(operands)?;
     let mut given = operands.given();
     given.try_for_each(|(slot, operand)| check_has_data(operand.place, || operands.name(slot)))

@@ -2,43 +2,80 @@
 
 use std::hash::{Hash, Hasher};
 
-use smallvec::SmallVec;
+/// Enough for a contraction of a few axes.
+const INLINE_BYTES: usize = 512;
 
 /// All that a value feeds to a hasher. A derived `Hash` writes each field, discriminant and length,
 /// so two values of one type have the same signature only if they are equal.
 ///
 /// Unlike the value, it can be made from borrowed parts, and has no unused room.
-#[derive(Default)]
-pub(super) struct Signature(SmallVec<[u8; 512]>);
+///
+/// Every call makes one, a number at a time. With a `SmallVec`, each write would wait for the last to
+/// store its length. Here the compiler can see that no write reaches `len`, as that comes first.
+#[repr(C)]
+pub(super) struct Signature {
+    len: usize,
+    /// All the bytes, once they are too many for `inline`.
+    spilled: Vec<u8>,
+    inline: [u8; INLINE_BYTES],
+}
+
+impl Default for Signature {
+    #[inline]
+    fn default() -> Self {
+        Self { len: 0, spilled: Vec::new(), inline: [0; INLINE_BYTES] }
+    }
+}
 
 impl Signature {
     #[inline]
     pub fn bytes(&self) -> &[u8] {
-        &self.0
+        self.inline.get(..self.len).unwrap_or(&self.spilled)
     }
 
     #[inline]
     pub fn append(&mut self, value: &impl Hash) {
         value.hash(self);
     }
+
+    #[cold]
+    fn spill(&mut self, bytes: &[u8]) {
+        self.spilled.extend(self.inline.get(..self.len).unwrap_or_default());
+        self.spilled.extend(bytes);
+    }
 }
 
 impl Hasher for Signature {
     #[inline]
     fn write(&mut self, bytes: &[u8]) {
-        let len = self.0.len();
-        if bytes.len() > self.0.capacity() - len {
-            self.0.reserve(bytes.len());
+        let end = self.len + bytes.len();
+        match self.inline.get_mut(self.len..end) {
+            Some(room) => room.copy_from_slice(bytes),
+            None => self.spill(bytes),
         }
-        // SAFETY: there is room for `bytes`, which are initialised. Unlike `extend_from_slice`, this
-        // inlines to one store for a number.
-        unsafe {
-            self.0.as_mut_ptr().add(len).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
-            self.0.set_len(len + bytes.len());
-        }
+        self.len = end;
     }
 
     fn finish(&self) -> u64 {
         unreachable!("a signature is read as bytes")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_byte_is_lost_at_any_length() {
+        let bytes = Vec::from_iter((0..=u8::MAX).cycle().take(3 * INLINE_BYTES));
+        for piece in [1, 7, 8, INLINE_BYTES, INLINE_BYTES + 1] {
+            let (mut signature, mut written) = (Signature::default(), 0);
+            for chunk in bytes.chunks(piece) {
+                signature.write(chunk);
+                signature.write(&[]);
+                written += chunk.len();
+                assert_eq!(signature.bytes(), &bytes[..written]);
+            }
+        }
     }
 }
