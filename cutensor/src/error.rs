@@ -80,9 +80,9 @@ pub enum Error {
     #[non_exhaustive]
     OutOfMemory { bytes: usize, device: String },
 
-    /// No slicing brings a network within the memory limit. A limit of `least` would do. That is
+    /// No slicing brings a network's order within the memory limit. A limit of `least` would do. That is
     /// `usize::MAX`, which never slices, for a network far too wide to run.
-    #[error("the network cannot be sliced to fit {limit} bytes{}", least_limit(*least))]
+    #[error("the network's order cannot be sliced to fit {limit} bytes{}", least_limit(*least))]
     #[non_exhaustive]
     MemoryLimit { limit: usize, least: usize },
 
@@ -161,7 +161,7 @@ impl Error {
 
 fn least_limit(least: usize) -> String {
     match least {
-        usize::MAX => ", even in 2^64 slices".to_owned(),
+        usize::MAX => ", even in 2^64 slices; a longer search may find a narrower one".to_owned(),
         _ => format!("; the least that would do is {least}"),
     }
 }
