@@ -3,18 +3,24 @@
 import argparse
 import json
 import math
+import os
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 from contestants import CONTESTANTS, PLAIN_PRODUCT, Call, Problem, in_rust, peak, with_numpy
-from report import HEADER, Result, draw, print_summary, row
+from report import HEADER, PEERS, Result, draw, print_summary, row
 from suites import CASES, Case, all_suites
 
 # A turn lasts until it has taken the first time and made two calls, or has taken the second.
 TURN_SECONDS = (0.02, 0.08)
+# A peer whose first call outlasts a turn, and is so many times the best peer's, gets no other.
+HOPELESS = 2.0
+PROCESSORS = os.sched_getaffinity(0)
 
 
 def check(problem: Problem, calls: dict[str, Call]) -> dict[str, float]:
@@ -22,9 +28,10 @@ def check(problem: Problem, calls: dict[str, Call]) -> dict[str, float]:
     expected, times = None, {}
     for name in sorted(calls, key=lambda name: name != "numpy"):
         problem.output.fill(np.nan)
-        start = time.perf_counter()
-        result = np.asarray(calls[name]())
-        times[name] = time.perf_counter() - start
+        with own_processor():
+            start = time.perf_counter()
+            result = np.asarray(calls[name]())
+            times[name] = time.perf_counter() - start
         expected = result.copy() if expected is None else expected
         tolerance = math.sqrt(np.finfo(expected.dtype).eps) * np.linalg.norm(expected)
         if name != "yardstick" and not np.linalg.norm(result - expected) <= tolerance:
@@ -42,22 +49,42 @@ def wait_until_idle() -> None:
     raise RuntimeError("some threads never stop spinning")
 
 
+def bind_threads(own: set[int], others: set[int]) -> None:
+    for thread in map(int, os.listdir("/proc/self/task")):
+        with suppress(ProcessLookupError):
+            os.sched_setaffinity(thread, own if thread == os.getpid() else others)
+
+
+@contextmanager
+def own_processor() -> Iterator[None]:
+    """On a busy machine, a worker would else often wake on the processor of its caller."""
+    own = {min(PROCESSORS)}
+    bind_threads(own, PROCESSORS - own or own)
+    try:
+        yield
+    finally:
+        bind_threads(PROCESSORS, PROCESSORS)
+
+
 def take_turn(call: Call) -> float:
     """The least time of a call, in seconds."""
     wait_until_idle()
     times: list[float] = []
-    while sum(times) < TURN_SECONDS[len(times) < 2]:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
+    with own_processor():
+        while sum(times) < TURN_SECONDS[len(times) < 2]:
+            start = time.perf_counter()
+            call()
+            times.append(time.perf_counter() - start)
     return min(times)
 
 
 def measure(problem: Problem, rounds: int) -> dict[str, float]:
     calls = {name: call for name, prepare in CONTESTANTS.items() if (call := prepare(problem))}
-    turns = [check(problem, calls)]
-    turns += [{name: take_turn(call) for name, call in calls.items()} for _ in range(rounds)]
-    return {name: problem.work / min(turn[name] for turn in turns) / 1e9 for name in calls}
+    times = check(problem, calls)
+    limit = max(TURN_SECONDS[1], HOPELESS * min(times.get(peer, math.inf) for peer in PEERS))
+    for name in [name for name in calls if times[name] <= limit or name not in PEERS] * rounds:
+        times[name] = min(times[name], take_turn(calls[name]))
+    return {name: problem.work / seconds / 1e9 for name, seconds in times.items()}
 
 
 def print_overhead() -> None:

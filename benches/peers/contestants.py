@@ -90,6 +90,11 @@ def peak() -> float:
     return float(max(_library.peak() for _ in range(50)) / 1e9)
 
 
+def by_3m(problem: Problem) -> Call | None:
+    applies = problem.expr == PLAIN_PRODUCT and np.iscomplexobj(problem.output)
+    return in_rust("cutensor 3m", problem) if applies else None
+
+
 def with_numpy(problem: Problem) -> Call:
     first, out = problem.inputs[0], problem.output
     if problem.unary == "Sigmoid":
@@ -125,7 +130,7 @@ def with_tcontract(problem: Problem) -> Call | None:
 
 def yardstick(problem: Problem) -> Call | None:
     """NumPy's matrix product of the same size, or torch's threaded copy of the same bytes."""
-    if problem.summed:
+    if problem.summed or problem.expr == PLAIN_PRODUCT:
         return None
     if problem.counts_bytes:
         source, target = (
@@ -149,4 +154,5 @@ CONTESTANTS: dict[str, Callable[[Problem], Call | None]] = {
     "torch": with_torch,
     "tcontract": with_tcontract,
     "yardstick": yardstick,
+    "our 3M": by_3m,
 }

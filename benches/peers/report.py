@@ -9,7 +9,7 @@ from statistics import geometric_mean
 from matplotlib.figure import Figure
 
 PEERS = ["numpy", "pytblis", "torch", "tcontract"]
-COLUMNS = ["cutensor", *PEERS, "yardstick"]
+COLUMNS = ["cutensor", *PEERS, "yardstick", "our 3M"]
 HEADER = f"{'GFLOP/s, or GB/s':52}{''.join(f'{name:>10}' for name in COLUMNS)}  over best peer"
 
 

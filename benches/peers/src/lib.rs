@@ -106,7 +106,8 @@ unsafe fn job<T: Element + Scalar>(request: &Request) -> Result<Job> {
         "cutensor" => {
             with_cutensor(&inputs, request.unary.as_deref().map(unary).transpose()?, output)
         }
-        "cutensor plan" => with_plan(&inputs, output),
+        "cutensor plan" => with_plan(&inputs, Precision::Full, output),
+        "cutensor 3m" => with_plan(&inputs, Precision::Complex3m, output),
         "tcontract" => with_tcontract(&request.arrays, &inputs, output),
         other => bail!("unknown contestant {other}"),
     }
@@ -143,12 +144,13 @@ fn with_cutensor<T: Element>(
 
 fn with_plan<T: Element>(
     inputs: &[(&'static [T], TensorDescriptor)],
+    precision: Precision,
     (output, descriptor): (&'static mut [T], TensorDescriptor),
 ) -> Result<Job> {
     let [(a, a_form), (b, b_form)] = inputs else { bail!("a contraction has two inputs") };
     let (a, b) = (View::from_slice(a, a_form)?, View::from_slice(b, b_form)?);
     let mut output = ViewMut::from_slice(output, &descriptor)?;
-    let plan = Contraction::<T>::new(&a, &b).plan(&output)?;
+    let plan = Contraction::<T>::new(&a, &b).precision(precision).plan(&output)?;
     Ok(Box::new(move || Ok(plan.run(&a, &b, &mut output)?)))
 }
 

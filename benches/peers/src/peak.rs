@@ -46,7 +46,10 @@ fn in_widest_vectors() -> usize {
 /// The flops a second in `f64`, of all of rayon's threads at once.
 #[unsafe(no_mangle)]
 pub extern "C" fn peak() -> f64 {
-    let start = Instant::now();
-    let flops: usize = rayon::broadcast(|_| in_widest_vectors()).into_iter().sum();
-    flops as f64 / start.elapsed().as_secs_f64()
+    // Each thread times itself, as one may wake late.
+    let speeds = rayon::broadcast(|_| {
+        let start = Instant::now();
+        in_widest_vectors() as f64 / start.elapsed().as_secs_f64()
+    });
+    speeds.into_iter().sum()
 }
