@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
@@ -21,10 +22,13 @@ const SPINS: usize = 200;
 /// The most runs of one thread whose calls for workers a busy pool has yet to take up.
 const MAX_UNANSWERED: usize = 64;
 
+/// The process that has the threads of the global pool. A child of `fork` inherits none of them.
+///
 /// Rayon panics on first use if it cannot start its threads, but reports it when asked like this.
 /// The other error, which has no source, is that the pool exists already.
-static HAS_GLOBAL_POOL: LazyLock<bool> = LazyLock::new(|| {
-    !rayon::ThreadPoolBuilder::new().build_global().is_err_and(|error| error.source().is_some())
+static POOL_OWNER: LazyLock<Option<u32>> = LazyLock::new(|| {
+    let built = rayon::ThreadPoolBuilder::new().build_global();
+    (!built.is_err_and(|error| error.source().is_some())).then(process::id)
 });
 
 thread_local! {
@@ -32,9 +36,9 @@ thread_local! {
     static TEAMS: Arc<()> = Arc::new(());
 }
 
-/// Whether a call into rayon is safe from a panic for want of threads.
+/// Whether a call into rayon is safe from a panic or a hang for want of threads.
 pub fn has_threads() -> bool {
-    rayon::current_thread_index().is_some() || *HAS_GLOBAL_POOL
+    rayon::current_thread_index().is_some() || *POOL_OWNER == Some(process::id())
 }
 
 /// Whether about `cycles` of work in so many `tasks` repay a second thread.
@@ -124,7 +128,7 @@ pub(crate) fn share(workers: usize, work: Work<'_>) {
         work(0);
     };
     // Others may be waiting for what a failed worker was to do. Rayon treats theirs the same way.
-    catch_unwind(AssertUnwindSafe(lead)).unwrap_or_else(|_| std::process::abort());
+    catch_unwind(AssertUnwindSafe(lead)).unwrap_or_else(|_| process::abort());
     team.dismiss();
 }
 
