@@ -31,7 +31,7 @@ pub fn command<'a>(arguments: impl IntoIterator<Item = &'a str>) -> Command {
 /// All stages build this way. Naming a package or other features would change those of shared
 /// dependencies, and so build them again.
 pub fn workspace<'a>(subcommand: &str, arguments: impl IntoIterator<Item = &'a str>) -> Command {
-    let mut command = command([subcommand, "--workspace", "--features=linalg,npy"]);
+    let mut command = command([subcommand, "--workspace", "--features=linalg,npy,python"]);
     command.args(arguments);
     command
 }

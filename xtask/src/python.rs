@@ -31,7 +31,7 @@ pub fn lay_out(profile: &str, site: &Path) -> Result<()> {
     // Naming a test brings in the features that the other stages' dependencies have.
     let mut build = cargo::workspace("build", ["--profile", profile, "--lib", "--test=layers"]);
     // The simulator has a build of its own, which this one would overwrite.
-    build.args(["--features=python", "--exclude=gpu-sim"]).env("PYO3_BUILD_EXTENSION_MODULE", "1");
+    build.arg("--exclude=gpu-sim").env("PYO3_BUILD_EXTENSION_MODULE", "1");
     let built = cargo::artifacts(build)?.into_iter().find(|built| built.name == "cutensor_rs");
     let library = built.context("cargo did not build the Python package")?.path;
 
