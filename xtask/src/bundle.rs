@@ -65,7 +65,7 @@ pub fn test() -> Result<()> {
         .output()?;
     let results = fs::read_to_string(folder.join("results.txt"))?;
     ensure!(toy.status.success(), "the bundle failed:\n{results}");
-    for contestant in ["our kernels", "autotuned", "cuTENSOR", "cuBLAS", "copy"] {
+    for contestant in ["our kernels", "autotuned", "cuTENSOR", "cuBLAS", "copy", "fixed point"] {
         let did = |outcome| results.contains(&format!("; {contestant} {outcome}"));
         ensure!(did("right") && !did("absent"), "{contestant} missed a part of the comparison");
     }
