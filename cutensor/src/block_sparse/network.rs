@@ -75,6 +75,8 @@ impl Steps {
         let dense = shapes.iter().map(|(modes, shape)| TensorDescriptor::row_major(modes, shape));
         let dense = dense.collect::<Result<Vec<_>>>()?;
         let output = result_layout(&Vec::from_iter(&dense), modes)?;
+        let axes = dense.iter().flat_map(TensorDescriptor::axes);
+        let extents: HashMap<_, _> = axes.map(|(mode, extent, _)| (mode, extent)).collect();
         let pairs = Order::quick(&Graph::new(dense, output))?.pairs;
 
         let mut nodes: Vec<Modes> =
@@ -95,6 +97,8 @@ impl Steps {
                     kept.push(mode);
                 }
             }
+            // With its longest modes fastest, a block is a few matrices, which no step need transpose.
+            kept.sort_by_key(|mode| extents[mode]);
             kept.iter().for_each(|mode| *holders.entry(*mode).or_default() += 1);
             nodes.push(kept);
         }

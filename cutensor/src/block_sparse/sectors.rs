@@ -85,8 +85,8 @@ impl<T: Element> Sectors<T> {
                 kept.iter().map(|&it| (charges[it].clone(), extents[it])),
             ),
         };
-        // The fused mode needs a label that is not the bond's.
-        let (fused, outer) = (self.bond.prime(), whole.sections[at].clone());
+        let fused = Mode::from(if self.bond == 'f'.into() { 'g' } else { 'f' });
+        let outer = whole.sections[at].clone();
         let (modes, sections, charge) = match side {
             Side::Rows => ([fused, self.bond], vec![outer, bond.dual()], whole.charge.neutral()),
             Side::Columns => ([self.bond, fused], vec![bond, outer], whole.charge.clone()),
