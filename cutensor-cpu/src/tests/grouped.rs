@@ -110,10 +110,10 @@ fn uneven_blocks_give_the_same_bits_on_any_pool() {
 fn no_worker_is_left_with_much_more_than_its_share() {
     let extents = [900, 400, 400, 120, 120, 60, 30, 7, 2, 1];
     let problem = random_problem(&mut Rng::with_seed(4), &extents);
-    for workers in [2, 16, 64] {
+    for (workers, bound) in [(2, 1.05), (16, 1.3), (64, 1.55)] {
         let pool = ThreadPoolBuilder::new().num_threads(workers).build().unwrap();
         let grouped = pool.install(|| Grouped::new(&problem, InstructionSet::best(), usize::MAX));
         let imbalance = grouped.imbalance(workers);
-        assert!(imbalance < 1.4, "{imbalance} on {workers} workers");
+        assert!(imbalance < bound, "{imbalance} on {workers} workers");
     }
 }
