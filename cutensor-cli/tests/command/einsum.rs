@@ -1,10 +1,9 @@
 //! `cutensor einsum`, on the files that `arrays/write.py` had NumPy write.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::Path;
 
 use cutensor::{Complex32, Complex64, f16};
-use npyz::WriterBuilder;
 use serde_json::Value;
 use tempfile::tempdir;
 
@@ -172,8 +171,10 @@ fn an_input_can_be_replaced_through_a_link_and_keeps_its_permissions() {
 #[cfg(target_os = "linux")]
 #[test]
 fn long_work_shows_a_bar_on_a_terminal_only() {
+    use npyz::WriterBuilder;
+
     let folder = tempdir().unwrap();
-    let file = File::create(folder.path().join("ones.npy")).unwrap();
+    let file = fs::File::create(folder.path().join("ones.npy")).unwrap();
     let options = npyz::WriteOptions::new().default_dtype().shape(&[600, 600]);
     let mut writer = options.writer(std::io::BufWriter::new(file)).begin_nd().unwrap();
     writer.extend(std::iter::repeat_n(1.0_f32 / 600.0, 600 * 600)).unwrap();

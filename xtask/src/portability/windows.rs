@@ -50,13 +50,13 @@ fn prepare_linking(folder: &Path, rust: &Rust) -> Result<Vec<String>> {
         symlink(archiver, folder.join("llvm-lib"))?;
         for dll in dlls {
             let dll = dll?.path();
-            // `msvcrt.lib` has come to mean the Universal CRT.
-            let name = match dll.file_name().and_then(|name| name.to_str()?.strip_suffix(".dll")) {
+            let names = match dll.file_name().and_then(|name| name.to_str()?.strip_suffix(".dll")) {
                 None | Some("msvcrt") => continue,
-                Some("ucrtbase") => "msvcrt",
-                Some(name) => name,
+                // The names by which programs ask for the Universal CRT.
+                Some("ucrtbase") => vec!["msvcrt", "legacy_stdio_definitions"],
+                Some(name) => vec![name],
             };
-            symlink(&dll, folder.join(format!("{name}.lib")))?;
+            names.iter().try_for_each(|name| symlink(&dll, folder.join(format!("{name}.lib"))))?;
         }
     }
     compile("-c", "startup.c", &folder.join("startup.o"))?;
