@@ -1,4 +1,6 @@
 //! The search on Windows, among faked DLLs. `cargo xtask test windows` runs the child under Wine.
+//!
+//! A path is absolute there only with its drive, which for the sandbox is Z.
 
 use std::{env, fs};
 
@@ -31,11 +33,11 @@ fn each_kind_of_installation_is_found(sandbox: &Sandbox) -> Result<()> {
     sandbox.write("python/python.exe", "")?;
     for (variable, value, folder) in [
         ("CUTENSOR_ROOT", "~/archive", "archive/lib/12"),
-        ("CUDA_PATH", "~/cuda", "cuda/bin/x64"),
-        ("CONDA_PREFIX", "~/conda", "conda/Library/bin"),
-        ("VIRTUAL_ENV", "~/venv", "venv/Lib/site-packages/cutensor/bin"),
-        ("PYTHONPATH", "~/other;~/target", "target/cutensor/bin"),
-        (PATH, "~/python", "python/Lib/site-packages/cutensor/bin"),
+        ("CUDA_PATH", "Z:~/cuda", "cuda/bin/x64"),
+        ("CONDA_PREFIX", "Z:~/conda", "conda/Library/bin"),
+        ("VIRTUAL_ENV", "Z:~/venv", "venv/Lib/site-packages/cutensor/bin"),
+        ("PYTHONPATH", "Z:~/other;Z:~/target", "target/cutensor/bin"),
+        (PATH, "Z:~/python", "python/Lib/site-packages/cutensor/bin"),
     ] {
         let file = format!("{folder}/cutensor.dll");
         sandbox.cutensor(&file, 20002, 12000, &[])?;
@@ -95,7 +97,7 @@ fn cusolver_finds_what_its_imports_import(sandbox: &Sandbox) -> Result<()> {
     importing(sandbox, linker, "", &[])?;
     importing(sandbox, sparse, "", &[linker])?;
     importing(sandbox, solver, &cusolver::source([11, 7, 5]), &[sparse])?;
-    let find = || sandbox.find_with(cusolver::ARGUMENT, &[("PYTHONPATH", "~/site")]);
+    let find = || sandbox.find_with(cusolver::ARGUMENT, &[("PYTHONPATH", "Z:~/site")]);
     assert_eq!(find()?.get("path"), format!("~/{solver}"));
 
     fs::remove_file(sandbox.path(linker))?;
