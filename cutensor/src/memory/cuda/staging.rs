@@ -39,8 +39,9 @@ impl StagingPool {
         (bytes >= 2 * CHUNK_BYTES).then(|| self.take(stream, CHUNK_BYTES))?
     }
 
-    /// Transfers may still be under way. The next user waits for them.
-    pub fn put_back(&self, staging: Staging) {
+    /// Large transfers may still be under way, and the next user waits for them. Small ones are done.
+    pub fn put_back(&self, mut staging: Staging) {
+        staging.filling = (0, 0);
         self.lock().push(staging);
     }
 
