@@ -84,7 +84,8 @@ fn random<T: Decomposable + Number>(device: &Device, seed: u64) -> Outcome {
 
     let h = BlockContraction::new(&a, &a.at("ABcd").conj()).to_tensor("aBbA")?;
     let (values, vectors) = sparse::eigh(&h, "ab", "AB", 'k')?;
-    let (h, u, scale) = (dense(&h), dense(&vectors), tolerance * length * length);
+    let h = cutensor::contract_all(&[&whole, &whole.at("ABcd").conj()], "abAB")?;
+    let (u, scale) = (dense(&vectors), tolerance * length * length);
     assert_same_values(widened(&values), widened(&cutensor::eigh(&h, "ab", "AB", 'k')?.0), scale);
     let values = Device::cpu().from_vec(
         "k",
