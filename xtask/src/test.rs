@@ -200,13 +200,15 @@ fn memcheck(coverage: Coverage) -> Result<()> {
         let test = cargo::executable(&tests, name)?;
         let mut valgrind = Command::new("valgrind");
         valgrind
-            .args(["--quiet", "--error-exitcode=1"])
+            .args(["--quiet", "--error-exitcode=1", "--fair-sched=yes"])
             .arg(test)
             .args(["--quiet", "--skip=linalg::"]);
         anyhow::Ok(valgrind)
     };
     eprintln!("Problems of many blocks under memcheck");
-    cargo::run(memcheck("cutensor_cpu")?.env("CUTENSOR_CPU_CASES", "12"))?;
+    // Valgrind would run these large pools on one core. Their pointers are checked in any test build.
+    let pools = ["--skip=any_pool", "--skip=busy_pool"];
+    cargo::run(memcheck("cutensor_cpu")?.args(pools).env("CUTENSOR_CPU_CASES", "12"))?;
     let conformance = |set: &str, sample: &str| {
         eprintln!("Conformance under memcheck, with at most {set}");
         let mut valgrind = memcheck("conformance")?;
