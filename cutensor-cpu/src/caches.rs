@@ -12,10 +12,17 @@ pub(crate) struct Caches {
 
 /// Those of the first core, so that a machine with two kinds of core always plans alike. Only Linux
 /// lists them. Elsewhere they are taken to be on the small side of today's, which costs little.
-pub(crate) static CACHES: LazyLock<Caches> = LazyLock::new(|| Caches {
-    l2: listed_size(2).unwrap_or(512 << 10).clamp(256 << 10, 2 << 20),
-    l3: listed_size(3).unwrap_or(8 << 20).max(4 << 20),
-});
+pub(crate) fn caches() -> Caches {
+    static LISTED: LazyLock<Caches> = LazyLock::new(|| Caches {
+        l2: listed_size(2).unwrap_or(512 << 10).clamp(256 << 10, 2 << 20),
+        l3: listed_size(3).unwrap_or(8 << 20).max(4 << 20),
+    });
+    #[cfg(test)]
+    if let Some(pretended) = crate::tests::machines::PRETENDED.get() {
+        return pretended;
+    }
+    *LISTED
+}
 
 /// The first two entries are the first level's, for data and for instructions.
 fn listed_size(index: usize) -> Option<usize> {

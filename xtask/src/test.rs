@@ -207,7 +207,7 @@ fn memcheck(coverage: Coverage) -> Result<()> {
     };
     eprintln!("Problems of many blocks under memcheck");
     // Valgrind would run these large pools on one core. Their pointers are checked in any test build.
-    let pools = ["--skip=any_pool", "--skip=busy_pool"];
+    let pools = ["--skip=any_pool", "--skip=busy_pool", "--skip=worker"];
     cargo::run(memcheck("cutensor_cpu")?.args(pools).env("CUTENSOR_CPU_CASES", "12"))?;
     let conformance = |set: &str, sample: &str| {
         eprintln!("Conformance under memcheck, with at most {set}");

@@ -11,7 +11,7 @@ use cutensor_core::{A, Axis, B, C, ContractionProblem, D, Unary, volume};
 
 use crate::InstructionSet;
 use crate::blocking::{Blocking, Grid};
-use crate::caches::CACHES;
+use crate::caches::caches;
 use crate::cost::MOVED_BYTES_PER_CYCLE;
 use crate::layout::{all_axes, offsets, swapped};
 use crate::memory::held;
@@ -93,7 +93,7 @@ impl Gate {
             terms,
             outputs: offsets(&columns, [B, D]),
             conjugate: [problem.conjugate[A], problem.conjugate[B]],
-            is_far: bytes_moved > (CACHES.l3 / 2) as f64,
+            is_far: bytes_moved > (caches().l3 / 2) as f64,
         };
 
         let mut blocking = Blocking::new([&rows]);

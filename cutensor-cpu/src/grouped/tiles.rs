@@ -12,7 +12,7 @@ use std::hash::Hash;
 use cutensor_core::{A, B, Coordinates, D, Matching, Pair};
 use hashbrown::HashMap;
 
-use crate::caches::CACHES;
+use crate::caches::caches;
 
 /// So many tiles for each worker leave little to wait for at the end.
 const TILES_PER_WORKER: usize = 4;
@@ -128,7 +128,7 @@ impl Inputs {
     pub fn ordered(&self, matching: &Matching, size: usize, workers: usize) -> Vec<Ordered> {
         let shared_out = matching.layout(D).elements() / (TILES_PER_WORKER * workers);
         // A tile of D takes up to half of the cache.
-        let side = (CACHES.l2 / 2 / size).min(shared_out).isqrt().clamp(1, MAX_TILE_SIDE);
+        let side = (caches().l2 / 2 / size).min(shared_out).isqrt().clamp(1, MAX_TILE_SIDE);
         let bands = [A, B].map(|slot| self.bands(slot, side));
 
         let (mut tiles, mut products) =

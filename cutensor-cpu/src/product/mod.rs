@@ -146,7 +146,10 @@ impl Product {
         }
         let b_bytes = self.buffer_bytes[B];
         let room = sizes::shared_b_bytes(workers) * self.strategy.buffers_per_input();
-        let most = (room.min(scratch_bytes) / b_bytes).min(2 * counts[N]);
+        // Many workers on a small cache get a panel that outgrows it, rather than too few tasks.
+        let has_enough_tasks = |&buffers: &usize| Pipeline::new(counts, buffers, workers).is_some();
+        let wanted = [room / b_bytes, 2 * room / b_bytes].into_iter().find(has_enough_tasks)?;
+        let most = wanted.min(scratch_bytes / b_bytes).min(2 * counts[N]);
         let mut pipelines =
             (2..=most).rev().map_while(|buffers| Pipeline::new(counts, buffers, workers));
         pipelines.find(|pipeline| self.pipeline_bytes(pipeline, workers)[1] <= scratch_bytes)

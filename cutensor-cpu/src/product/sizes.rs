@@ -6,7 +6,7 @@ use super::kernels::{self, Kernel, MAX_HEIGHT, WIDTHS};
 use super::pipeline::AMPLE_TASKS;
 use super::{BATCH, K, M, N, Strategy, three_m};
 use crate::blocking::Blocking;
-use crate::caches::CACHES;
+use crate::caches::caches;
 use crate::cost::CACHED_BYTES;
 use crate::simd::with_vector;
 
@@ -41,12 +41,12 @@ const MANY_TILES: usize = 16;
 /// MC by KC elements: what the second-level cache holds of A, beside the next block and the B and D
 /// that pass through.
 pub(super) fn a_block_bytes() -> usize {
-    CACHES.l2 / 4
+    caches().l2 / 4
 }
 
 /// Twice KC by NC elements: the packed blocks of B that `workers` share in the last cache.
 pub(super) fn shared_b_bytes(workers: usize) -> usize {
-    ((workers.max(2) + 1) << 20).min(CACHES.l3 / 2)
+    ((workers.max(2) + 1) << 20).min(caches().l3 / 2)
 }
 
 impl Strategy {

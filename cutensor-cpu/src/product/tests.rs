@@ -4,13 +4,12 @@ use std::collections::HashMap;
 use std::sync::atomic::AtomicUsize;
 
 use cutensor_core::{A, Axis, B, ContractionProblem, ElementType, Precision, Problem, Unary};
-use rayon::ThreadPoolBuilder;
 
 use super::pipeline::Task;
 use super::{K, N, Product, Strategy};
-use crate::InstructionSet;
 use crate::layout::with_byte_strides;
 use crate::routine::Target;
+use crate::tests::machines::{Machine, on_each_machine};
 
 /// Column-major, but for B, which is row-major and so is packed.
 pub(crate) fn matrix_product(element: ElementType, [m, n, k]: [usize; 3]) -> ContractionProblem {
@@ -42,12 +41,11 @@ struct Counts {
 
 /// Deals the tasks to the worker that is free first. A task takes a unit of time for each
 /// multiplication, and as long to pack an element as a core does for 16 of them.
-fn play(extents: [usize; 3], workers: usize) -> Counts {
+fn play(extents: [usize; 3], Machine { workers, set, .. }: Machine) -> Counts {
     let problem = Problem::Contraction(matrix_product(ElementType::F64, extents));
     let Problem::Contraction(problem) = with_byte_strides(&problem) else { unreachable!() };
-    let target = Target { set: InstructionSet::best(), shrink: 1, threads: workers };
-    let pool = ThreadPoolBuilder::new().num_threads(workers).build().unwrap();
-    let product = pool.install(|| Product::new(Strategy::cheapest(&problem, target.set), target));
+    let target = Target { set, shrink: 1, threads: workers };
+    let product = Product::new(Strategy::cheapest(&problem, set), target);
     let pipeline = product.pipeline(workers, usize::MAX).expect("a large product shares B");
     let sides = |block| {
         let shape = &product.shapes[product.corner_of(block).shape];
@@ -93,15 +91,15 @@ fn play(extents: [usize; 3], workers: usize) -> Counts {
 
 #[test]
 fn many_workers_pack_b_once_and_are_kept_busy() {
-    for extents in [[3000, 3000, 3000], [4100, 2500, 1900], [1200, 9000, 2000], [20000, 700, 1500]]
-    {
-        for workers in [2, 16, 64] {
-            let ([m, n, k], counts) = (extents, play(extents, workers));
-            let context = format!("{extents:?} on {workers} workers: {counts:?}");
+    let shapes = [[3000, 3000, 3000], [4100, 2500, 1900], [1200, 9000, 2000], [20000, 700, 1500]];
+    on_each_machine(|machine| {
+        for extents in shapes {
+            let ([m, n, k], counts) = (extents, play(extents, machine));
+            let context = format!("{extents:?} on {machine:?}: {counts:?}");
             assert_eq!(counts.multiplications, m * n * k, "{context}");
             assert_eq!(counts.packed[B], n * k, "{context}");
             assert!(counts.multiplications / counts.packed[A] >= 100, "{context}");
             assert!(counts.efficiency >= 0.85, "{context}");
         }
-    }
+    });
 }

@@ -64,8 +64,11 @@ impl InstructionSet {
     }
 
     #[cfg(test)]
+    pub(crate) const EMULATED: [Self; 2] = [Self(Family::LikeAvx512), Self(Family::LikeNeon)];
+
+    #[cfg(test)]
     pub(crate) fn tested() -> Vec<Self> {
-        Self::available().chain([Family::LikeAvx512, Family::LikeNeon].map(Self)).collect()
+        Self::available().chain(Self::EMULATED).collect()
     }
 
     fn name(self) -> &'static str {

@@ -10,6 +10,7 @@ use fastrand::Rng;
 use num_complex::Complex64;
 use rayon::ThreadPoolBuilder;
 
+use super::machines::on_each_machine;
 use super::operand::offsets;
 use super::{case_count, run};
 use crate::grouped::Grouped;
@@ -110,10 +111,13 @@ fn uneven_blocks_give_the_same_bits_on_any_pool() {
 fn no_worker_is_left_with_much_more_than_its_share() {
     let extents = [900, 400, 400, 120, 120, 60, 30, 7, 2, 1];
     let problem = random_problem(&mut Rng::with_seed(4), &extents);
-    for (workers, bound) in [(2, 1.05), (16, 1.3), (64, 1.55)] {
-        let pool = ThreadPoolBuilder::new().num_threads(workers).build().unwrap();
-        let grouped = pool.install(|| Grouped::new(&problem, InstructionSet::best(), usize::MAX));
-        let imbalance = grouped.imbalance(workers);
-        assert!(imbalance < bound, "{imbalance} on {workers} workers");
-    }
+    on_each_machine(|machine| {
+        let imbalance = Grouped::new(&problem, machine.set, usize::MAX).imbalance(machine.workers);
+        let bound = match machine.workers {
+            ..=2 => 1.05,
+            3..=16 => 1.3,
+            _ => 1.55,
+        };
+        assert!(imbalance < bound, "{imbalance} on {machine:?}");
+    });
 }
