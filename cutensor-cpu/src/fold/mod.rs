@@ -127,7 +127,7 @@ impl Fold {
             direction,
             operator,
             sources: if problem.is_swapped { [B, A] } else { [A, usize::from(is_paired)] },
-            kernel: with_vector!(set, working, V => kernels::select::<V>(direction, operator, is_paired, working.is_complex())),
+            kernel: with_vector!(set, working, V => kernels::select::<V>(direction, operator, problem.multiplies, working.is_complex())),
             epilogue: Epilogue::new(outputs, problem.addend, problem.activation, split, set),
             grids,
             shapes,

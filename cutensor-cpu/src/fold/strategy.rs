@@ -31,6 +31,8 @@ pub(super) struct Problem {
     /// Whether A and B are the caller's B and A.
     pub is_swapped: bool,
     pub operator: Binary,
+    /// Whether each term is a product: of A and B, or without a B of A and itself.
+    pub multiplies: bool,
     pub addend: Input,
     pub activation: Unary,
     pub kept: Axes,
@@ -61,7 +63,8 @@ pub(crate) struct Strategy {
 
 impl Strategy {
     pub fn for_reduction(reduction: &ReductionProblem, set: InstructionSet) -> Self {
-        let ReductionProblem { input, operator, conjugate_c, kept, reduced } = reduction.clone();
+        let ReductionProblem { mut input, operator, conjugate_c, kept, reduced } =
+            reduction.clone();
         let operator = match operator {
             Reduce::Sum => Binary::Add,
             Reduce::Product => Binary::Mul,
@@ -70,11 +73,17 @@ impl Strategy {
             _ => unreachable!("{operator:?} has no kernel"),
         };
         let addend = Input { conjugate: conjugate_c, ..Input::plain(input.element) };
-        let inputs = vec![input];
+        // The kernel squares, so that the elements of a norm need not be staged.
+        let multiplies = (operator, input.unary) == (Binary::Add, Unary::AbsSquared)
+            && !input.element.is_complex();
+        if multiplies {
+            input.unary = Unary::Identity;
+        }
         Self::cheapest(Problem {
-            inputs,
+            inputs: vec![input],
             is_swapped: false,
             operator,
+            multiplies,
             addend,
             activation: Unary::Identity,
             kept,
@@ -93,6 +102,7 @@ impl Strategy {
                 .into(),
             is_swapped,
             operator: Binary::Add,
+            multiplies: true,
             addend: Input { conjugate: conjugate[C], ..Input::plain(output) },
             activation,
             kept: [&m[..], &n, &batch].concat().into(),
