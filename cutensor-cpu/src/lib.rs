@@ -46,4 +46,4 @@ mod tiny;
 
 pub use plan::Plan;
 pub use simd::InstructionSet;
-pub use threads::has_threads;
+pub use threads::{has_threads, share, thread_count};

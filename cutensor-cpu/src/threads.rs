@@ -41,6 +41,11 @@ pub fn has_threads() -> bool {
     rayon::current_thread_index().is_some() || *POOL_OWNER == Some(process::id())
 }
 
+/// The threads of the current pool, or 1 if there can be none.
+pub fn thread_count() -> usize {
+    if has_threads() { rayon::current_num_threads() } else { 1 }
+}
+
 /// Whether about `cycles` of work in so many `tasks` repay a second thread.
 #[inline]
 pub(crate) fn is_divisible(cycles: f64, tasks: usize) -> bool {
@@ -50,10 +55,10 @@ pub(crate) fn is_divisible(cycles: f64, tasks: usize) -> bool {
 /// The number of threads worth using for about `cycles` of work, up to `most`.
 #[inline]
 pub(crate) fn workers_for(cycles: f64, most: usize) -> usize {
-    if !is_divisible(cycles, most) || !has_threads() {
+    if !is_divisible(cycles, most) {
         return 1;
     }
-    ((cycles / CYCLES_PER_WORKER) as usize).clamp(2, most).min(rayon::current_num_threads())
+    ((cycles / CYCLES_PER_WORKER) as usize).clamp(2, most).min(thread_count())
 }
 
 /// Hands out ranges of tasks: long ones first, for locality, and short ones last, for balance.
@@ -115,7 +120,7 @@ impl Team {
 ///
 /// Any one call must be able to do everything. The caller never waits for a thread that is asleep or
 /// busy, and never takes up other jobs of the pool, each of which would hold scratch memory too.
-pub(crate) fn share(workers: usize, work: Work<'_>) {
+pub fn share(workers: usize, work: Work<'_>) {
     let counted = (workers > 1).then(|| TEAMS.try_with(Arc::clone).ok()).flatten();
     let Some(counted) = counted.filter(|teams| Arc::strong_count(teams) < MAX_UNANSWERED) else {
         return work(0);

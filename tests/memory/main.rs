@@ -2,8 +2,8 @@
 
 mod allocator;
 
-use std::fs;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
+use std::{env, fs, thread};
 
 use cutensor::prelude::*;
 use cutensor::{Network, cache};
@@ -24,6 +24,7 @@ fn main() -> ExitCode {
         on_linux(Trial::test("a_limit_holds_on_any_pool", a_limit_holds_on_any_pool)),
         on_linux(Trial::test("gates_and_norms_take_no_copy", gates_and_norms_take_no_copy)),
         on_linux(Trial::test("threads_keep_little", threads_keep_little)),
+        on_linux(Trial::test("no_room_for_threads", no_room_for_threads)),
     ];
     // Everything here is counted for the whole process.
     let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
@@ -113,6 +114,19 @@ fn a_failed_allocation_leaves_the_output() -> Outcome {
         pool.install(move || allocator::failing(granted, { lent }.0))
     })?;
     assert!(failures >= 8, "only {failures} allocations were made to fail");
+    Ok(())
+}
+
+/// Every operation runs on the caller's thread, in a process whose threads would need too large a stack.
+fn no_room_for_threads() -> Outcome {
+    if thread::Builder::new().spawn(|| ()).is_err() {
+        return fail_each_allocation(&Device::cpu(), &|_, call| call()).map(drop);
+    }
+    let stack = (1_u64 << 60).to_string();
+    assert_ne!(env::var("RUST_MIN_STACK").as_ref(), Ok(&stack), "a thread still starts");
+    let mut again = Command::new(env::current_exe()?);
+    let output = again.arg("no_room_for_threads").env("RUST_MIN_STACK", stack).output()?;
+    assert!(output.status.success(), "{output:?}");
     Ok(())
 }
 

@@ -21,8 +21,8 @@ use crate::{
 /// may be real where the state is complex. For diagonal and controlled gates, see [`Gate`].
 ///
 /// There is no second copy of the state. A large one goes block by block through scratch memory,
-/// which is 256 KiB for each thread of the CPU and 16 MiB on a GPU at most, unless the `modes` alone
-/// span more.
+/// which is 128 KiB for each thread of the CPU and 16 MiB on a GPU at most, unless the gate itself
+/// is larger.
 ///
 /// ```
 /// use cutensor::prelude::*;

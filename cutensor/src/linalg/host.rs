@@ -48,8 +48,7 @@ pub(super) fn solve_by_lu<T: Decomposable>(
 }
 
 fn threads(factoriser: Factoriser<'_>) -> usize {
-    let all = if cutensor_cpu::has_threads() { rayon::current_num_threads() } else { 1 };
-    ((all as f64 * factoriser.share).round() as usize).max(1)
+    ((cutensor_cpu::thread_count() as f64 * factoriser.share).round() as usize).max(1)
 }
 
 fn elements<T: Decomposable>(tensor: &Tensor<T>) -> &[T] {

@@ -58,7 +58,7 @@ impl<'a> Blocks<'a> {
         (0..self.count()).map(|number| self.get(number))
     }
 
-    fn count(&self) -> usize {
+    pub fn count(&self) -> usize {
         (0..self.extents.len()).map(|axis| self.pieces(axis)).product()
     }
 
@@ -66,7 +66,7 @@ impl<'a> Blocks<'a> {
         self.whole.descriptor.extents[axis].div_ceil(self.extents[axis])
     }
 
-    fn get(&self, mut number: usize) -> RawView<'a> {
+    pub fn get(&self, mut number: usize) -> RawView<'a> {
         let layout = &self.whole.descriptor;
         let (mut block, mut offset) = (self.whole.clone(), 0);
         for &axis in self.order.iter().rev() {

@@ -1,6 +1,6 @@
 //! The one executor.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use num_complex::Complex64;
@@ -45,14 +45,30 @@ impl Executable {
         instructions: Range<usize>,
         run: Run<'_>,
     ) -> Result<()> {
-        let mut loans = SmallVec::<[_; 4]>::new();
         if device.is_gpu() {
-            if let Some(recorded) = Recording::add(self, &instructions, run) {
-                return recorded;
-            }
-            for operand in self.current().operands_of(&instructions) {
-                loans.extend(run.operands[operand].lend_to(device)?);
-            }
+            // SAFETY: the caller's promise is the same.
+            return unsafe { self.run_on_gpu(device, instructions, run) };
+        }
+        // SAFETY: the caller vouches for the operands, and the host has one stream.
+        let outcome = unsafe { self.attempt(device, &instructions, run) }?;
+        outcome.map_err(|(_, refusal)| refusal.into_error())
+    }
+
+    /// # Safety
+    ///
+    /// As for [`run`](Self::run).
+    unsafe fn run_on_gpu(
+        self: &Arc<Self>,
+        device: &Device,
+        instructions: Range<usize>,
+        run: Run<'_>,
+    ) -> Result<()> {
+        if let Some(recorded) = Recording::add(self, &instructions, run) {
+            return recorded;
+        }
+        let mut loans = SmallVec::<[_; 4]>::new();
+        for operand in self.current().operands_of(&instructions) {
+            loans.extend(run.operands[operand].lend_to(device)?);
         }
         loop {
             let current = self.current();
@@ -94,19 +110,25 @@ impl Executable {
         };
         stream.bind()?;
 
+        let bytes = self.workspace_range(instructions);
+        if *bytes.start() == 0 {
+            return Ok(launch(Workspace::NONE));
+        }
+        let mut outcome = Ok(());
+        stream.with_workspace(bytes, &mut |workspace| outcome = launch(workspace))?;
+        Ok(outcome)
+    }
+
+    /// From the least workspace with which `instructions` run, to that with which they are fastest.
+    #[inline]
+    pub(super) fn workspace_range(&self, instructions: &Range<usize>) -> RangeInclusive<usize> {
         let needy = self.among(instructions).iter().filter(|launch| launch.workspace_bytes > 0);
         let (least, useful) = needy.fold((0, 0), |(least, useful), launch| {
             let kernel = &launch.choice.kernel;
             (launch.workspace_bytes.max(least), kernel.useful_workspace_bytes().max(useful))
         });
         let [least, useful] = [least, useful].map(|bytes| bytes + self.scratch.in_workspace);
-        if least == 0 {
-            return Ok(launch(Workspace::NONE));
-        }
-        let mut outcome = Ok(());
-        let bytes = least..=useful.min(self.workspace_limit).max(least);
-        stream.with_workspace(bytes, &mut |workspace| outcome = launch(workspace))?;
-        Ok(outcome)
+        least..=useful.min(self.workspace_limit).max(least)
     }
 
     #[inline]

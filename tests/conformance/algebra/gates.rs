@@ -22,6 +22,7 @@ pub fn register(suite: &mut Suite) {
         suite.everywhere(&name, move |device| test(device, seed));
     }
     suite.everywhere("algebra::gates::order_of_modes", order_of_modes);
+    suite.on(&[Target::Cpu], "algebra::gates::same_bits_on_any_pool", same_bits_on_any_pool);
     suite.everywhere("algebra::gates::refusals", refusals);
     suite.on(Target::GPUS, "algebra::gates::in_a_graph", in_a_graph);
 }
@@ -82,6 +83,32 @@ fn order_of_modes(device: &Device) -> Outcome {
     assert_eq!(state.to_vec()?, [0.0, 1.0, 3.0, 2.0]);
     apply(&controlled_not(device)?, [7, 3], &mut state)?;
     assert_eq!(state.to_vec()?, [0.0, 2.0, 3.0, 1.0]);
+    Ok(())
+}
+
+/// The state has many blocks and a short one. The last gate is larger than a usual block.
+fn same_bits_on_any_pool(device: &Device) -> Outcome {
+    let state = device.random::<f64>("abcd", [2, 75, 301, 2], 1)?;
+    for (targets, outputs, result) in
+        [("a", "A", "Abcd"), ("da", "DA", "AbcD"), ("ab", "AB", "ABcd")]
+    {
+        let sides = targets.chars().map(|mode| state.extent(mode));
+        let shape = sides.collect::<cutensor::Result<Vec<_>>>()?.repeat(2);
+        let gate = device.random::<f64>([outputs, targets].concat(), shape, 2)?;
+        let mut results = Vec::new();
+        for threads in [1, 2, 5] {
+            let mut changed = state.try_clone()?;
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build()?;
+            pool.install(|| apply(&gate, targets, &mut changed))?;
+            results.push(changed.to_vec()?);
+        }
+        assert!(results.iter().all(|it| *it == results[0]), "on {targets}");
+        let expected = Contraction::<f64>::new(&gate, &state).to_tensor(result)?.to_vec()?;
+        assert!(
+            results[0].iter().zip(expected).all(|(x, y)| (x - y).abs() < 1e-11),
+            "on {targets}"
+        );
+    }
     Ok(())
 }
 

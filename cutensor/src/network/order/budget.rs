@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use cutensor_cpu::thread_count;
+
 use crate::network::Interrupt;
 
 /// Roughly, on one core.
@@ -34,14 +36,14 @@ impl Budget {
     pub fn moves(self) -> f64 {
         match self {
             Self::Moves(moves) => moves as f64,
-            Self::Time(time) => time.as_secs_f64() * MOVES_PER_SECOND * threads() as f64,
+            Self::Time(time) => time.as_secs_f64() * MOVES_PER_SECOND * thread_count() as f64,
         }
     }
 
     /// A number of parallel turns, and the budget of each. Time is the same on every thread, so
     /// those that would be idle get turns too.
     pub fn divide(self, turns: usize) -> (usize, Self) {
-        let at_once = if matches!(self, Self::Time(_)) { threads() } else { 1 };
+        let at_once = if matches!(self, Self::Time(_)) { thread_count() } else { 1 };
         let waves = turns.div_ceil(at_once);
         (waves * at_once, self.share(1.0 / waves as f64))
     }
@@ -58,11 +60,6 @@ impl Budget {
 
 pub(super) fn has_passed(deadline: Option<Instant>) -> bool {
     deadline.is_some_and(|deadline| Instant::now() >= deadline)
-}
-
-/// Rayon panics if it is asked anything where it cannot start threads.
-pub(super) fn threads() -> usize {
-    if cutensor_cpu::has_threads() { rayon::current_num_threads() } else { 1 }
 }
 
 /// Tracks what one turn has used of its budget.

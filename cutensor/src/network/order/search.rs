@@ -9,7 +9,7 @@ use fastrand::Rng;
 use rayon::prelude::*;
 
 use super::anneal::{Schedule, anneal};
-use super::budget::{Budget, Meter, threads};
+use super::budget::{Budget, Meter};
 use super::exact::MOST_PARTS;
 use super::quick::quick;
 use super::refine::refine;
@@ -197,7 +197,7 @@ fn compete(
     let interrupt = Interrupt::current();
     let meter = || Meter::start(each).ending_on(interrupt.clone());
     let run = |(entrant, mut random)| turn(entrant, &mut meter(), &mut random);
-    let mut trees: Vec<_> = match threads() {
+    let mut trees: Vec<_> = match cutensor_cpu::thread_count() {
         1 => generators.into_iter().enumerate().filter_map(run).collect(),
         _ => generators.into_par_iter().enumerate().with_max_len(1).filter_map(run).collect(),
     };
