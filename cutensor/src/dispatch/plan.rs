@@ -79,20 +79,29 @@ impl RawPlan {
         self.forms[slot].is_some()
     }
 
+    /// Inlined, so that the caller writes the slots where they stay.
+    #[inline]
     pub fn run(
         &self,
         inputs: [Option<Slot<'_>>; 3],
         scalars: [Complex64; 3],
         SlotMut(output): SlotMut<'_>,
     ) -> Result<()> {
-        let operands = Operands { inputs, output };
-        let is_as_planned = self.check(&operands)?;
+        // SAFETY: the output is a `SlotMut`.
+        unsafe { self.run_on(&Operands { inputs, output }, scalars) }
+    }
+
+    /// # Safety
+    ///
+    /// The output is a [`SlotMut`].
+    unsafe fn run_on(&self, operands: &Operands<'_>, scalars: [Complex64; 3]) -> Result<()> {
+        let is_as_planned = self.check(operands)?;
         let Some(Work { lowered, alignments: needed, executable }) = &self.work else {
             return Ok(());
         };
-        let (device, places) = (output.place.device, lowered.places(&operands));
+        let (device, places) = (operands.output.place.device, lowered.places(operands));
         if is_as_planned
-            && (lowered.promotes() || lower::to_promote(&operands, &scalars).is_none())
+            && (lowered.promotes() || lower::to_promote(operands, &scalars).is_none())
             && device.shares_stream_with(&self.device)
             && alignments(device, &places).iter().zip(needed).all(|(has, needs)| has >= needs)
         {
@@ -101,15 +110,25 @@ impl RawPlan {
             // the executable is for their stream and alignment.
             return unsafe { executable.run(device, Executable::WHOLE, run) };
         }
+        // SAFETY: `check` has shown that the operands are placed well.
+        unsafe { self.run_afresh(operands, scalars) }
+    }
 
-        let Some(lowered) = lower::lower(&self.operation, &operands, &scalars)? else {
+    /// Runs the planned problem with another executable.
+    ///
+    /// # Safety
+    ///
+    /// The operands have passed [`check`](Self::check), and the output is a [`SlotMut`].
+    #[cold]
+    unsafe fn run_afresh(&self, operands: &Operands<'_>, scalars: [Complex64; 3]) -> Result<()> {
+        let Some(lowered) = lower::lower(&self.operation, operands, &scalars)? else {
             return Ok(());
         };
         // A run is no time to measure kernels.
         let options = Options { autotune: false, ..self.options };
-        let device = device.with_settings(self.device.settings());
-        // SAFETY: `check` has shown that the operands are placed well, and they have just been lowered.
-        unsafe { run_lowered(&lowered, &operands, scalars, &device, options) }
+        let device = operands.output.place.device.with_settings(self.device.settings());
+        // SAFETY: the caller vouches for the operands, which have just been lowered.
+        unsafe { run_lowered(&lowered, operands, scalars, &device, options) }
     }
 
     /// Requires `operands` to be the planned problem, on the planned device. They may still need
@@ -125,14 +144,15 @@ impl RawPlan {
             return mismatch("it was made with an addend, so run it with `run_plus`".to_owned());
         }
         // An operand that was the output itself in the plan is held to the output's form.
-        for slot in [A, B, C, D] {
+        let misfit = |slot: usize| {
             let given = slot == D || operands.inputs[slot].is_some();
-            let form = self.forms[slot].as_ref().or(self.forms[D].as_ref().filter(|_| given));
-            if let Some(form) = form.filter(|form| !form.fits(operands.get(slot))) {
-                return self.check_misfit(operands, slot, form);
-            }
+            let form = self.forms[slot].as_ref().or(self.forms[D].as_ref().filter(|_| given))?;
+            (!form.fits(operands.get(slot))).then_some((slot, form))
+        };
+        match misfit(A).or_else(|| misfit(B)).or_else(|| misfit(C)).or_else(|| misfit(D)) {
+            Some((slot, form)) => self.check_misfit(operands, slot, form),
+            None => Ok(true),
         }
-        Ok(true)
     }
 
     /// The rest of [`check`](Self::check), where `slot` is not in its planned `form`.
