@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// Leaves out what is slow, and has little to do with the CPU's kernels.
-pub const SKIP_SLOW: [&str; 5] = [
+pub const SKIP_SLOW: [&str; 7] = [
     // Valgrind keeps a shadow of every byte, which huge sizes would exhaust.
     "--skip=limits::",
     "--skip=bad_input::sizes",
@@ -21,6 +21,8 @@ pub const SKIP_SLOW: [&str; 5] = [
     "--skip=network::planning",
     "--skip=einsum::thousands",
     "--skip=einsum::arbitrary_strings",
+    "--skip=network::numbers",
+    "--skip=sparse::symmetries::few_among",
 ];
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -205,14 +207,17 @@ fn memcheck(coverage: Coverage) -> Result<()> {
             .args(["--quiet", "--skip=linalg::"]);
         anyhow::Ok(valgrind)
     };
-    eprintln!("Problems of many blocks under memcheck");
-    // Valgrind would run these large pools on one core. Their pointers are checked in any test build.
-    let pools = ["--skip=any_pool", "--skip=busy_pool", "--skip=worker"];
-    cargo::run(memcheck("cutensor_cpu")?.args(pools).env("CUTENSOR_CPU_CASES", "12"))?;
+    let many_blocks = || {
+        eprintln!("Problems of many blocks under memcheck");
+        // Valgrind would run these large pools on one core. Any test build checks their pointers.
+        let pools = ["--skip=any_pool", "--skip=busy_pool", "--skip=worker"];
+        cargo::run(memcheck("cutensor_cpu")?.args(pools).env("CUTENSOR_CPU_CASES", "12"))
+    };
     let conformance = |set: &str, sample: &str| {
         eprintln!("Conformance under memcheck, with at most {set}");
         let mut valgrind = memcheck("conformance")?;
-        valgrind.args(SKIP_SLOW);
+        // Valgrind 3.19 gives AVX's `NEQ_OQ` and `EQ_UQ` the wrong answer for NaN, which this tests.
+        valgrind.args(SKIP_SLOW).args(["--skip=permutation::every_operator", "--skip=any_pool"]);
         let settings = [
             ("CUTENSOR_TEST_TARGETS", "cpu"),
             ("CUTENSOR_CPU_ISA", set),
@@ -223,7 +228,10 @@ fn memcheck(coverage: Coverage) -> Result<()> {
     // Side by side, as Valgrind runs all the threads of a process on one core.
     thread::scope(|scope| {
         let portable = scope.spawn(|| conformance("portable", coverage.either("11,1", "31,1")));
-        conformance("avx2", coverage.either("5", "13"))
-            .and(portable.join().expect("it does not panic"))
+        let many_blocks = scope.spawn(many_blocks);
+        let avx2 = conformance("avx2", coverage.either("5", "13"));
+        [portable, many_blocks]
+            .into_iter()
+            .fold(avx2, |outcome, other| outcome.and(other.join().expect("it does not panic")))
     })
 }

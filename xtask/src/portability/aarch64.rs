@@ -28,8 +28,7 @@ pub fn test() -> Result<()> {
 pub(super) fn test_sample(rust: &Rust) -> Result<()> {
     let programs = build(rust, &SUITE)?;
     let mut suite = programs.test("conformance")?;
-    suite.env("CUTENSOR_TEST_SAMPLE", "11").args(SKIP_SLOW);
-    cargo::run(suite.arg("--skip=network::numbers"))
+    cargo::run(suite.env("CUTENSOR_TEST_SAMPLE", "11").args(SKIP_SLOW))
 }
 
 fn build(rust: &Rust, arguments: &[&str]) -> Result<Emulated> {
