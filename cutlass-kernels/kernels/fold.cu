@@ -5,6 +5,7 @@
 // depends on the schedule alone, so results are the same from run to run.
 
 #include "common/finish.cuh"
+#include "common/shuffle.cuh"
 
 using namespace kernels;
 
@@ -73,15 +74,6 @@ DEVICE Total fold_own_terms(const Arguments& arguments, const FoldSchedule& sche
   }
   with_associative<T>(schedule.op, [&](auto op, T) { total.each([&](T& x, T y) { x = op(x, y); }, run); });
   return total;
-}
-
-template <class Number>
-DEVICE Number from_other_lane(Number x, int distance) {
-  if constexpr (kIsComplex<Number>) {
-    return {from_other_lane(x.re, distance), from_other_lane(x.im, distance)};
-  } else {
-    return __shfl_xor_sync(~0u, x, distance);
-  }
 }
 
 // Leaves the team's total with its first member: by shuffles within a warp, and through shared

@@ -3,6 +3,7 @@
 // A warp takes a run of one output block's elements, and uses no shared memory and no barrier. Its
 // lanes form teams that share the terms and the pairs of a sum, so that a small block keeps them busy.
 
+#include "common/shuffle.cuh"
 #include "grouped/tables.cuh"
 
 namespace kernels::grouped {
@@ -10,16 +11,6 @@ namespace kernels::grouped {
 using T = ELEMENT;
 
 constexpr int kWarps = 4;
-
-// What the lane `distance` away, by exclusive or, holds.
-template <class Value>
-DEVICE Value of_partner(Value x, int distance) {
-  if constexpr (kIsComplex<Value>) {
-    return {of_partner(x.re, distance), of_partner(x.im, distance)};
-  } else {
-    return __shfl_xor_sync(~0u, x, distance);
-  }
-}
 
 // Adds every `stride`-th term of `pair` from the `first` on, for the elements that `element` numbers.
 template <class Elements>
@@ -56,7 +47,7 @@ extern "C" __global__ void __launch_bounds__(kWarps * kWarpSize, MIN_BLOCKS)
     add_terms(parameters, parameters.pairs[pair], element, member & (term_lanes - 1), term_lanes, sums);
   }
   NO_UNROLL for (unsigned distance = 1; distance < team; distance *= 2) {
-    UNROLL for (int i = 0; i < SUMS_PER_TEAM; ++i) sums[i] = sums[i] + of_partner(sums[i], distance);
+    UNROLL for (int i = 0; i < SUMS_PER_TEAM; ++i) sums[i] = sums[i] + from_other_lane(sums[i], distance);
   }
 
   if (member > 0) return;
