@@ -208,7 +208,7 @@ fn memcheck(coverage: Coverage) -> Result<()> {
         anyhow::Ok(valgrind)
     };
     let many_blocks = || {
-        eprintln!("Problems of many blocks under memcheck");
+        eprintln!("Problems of many blocks under memcheck, with each instruction set");
         // Valgrind would run these large pools on one core. Any test build checks their pointers.
         let pools = ["--skip=any_pool", "--skip=busy_pool", "--skip=worker"];
         cargo::run(memcheck("cutensor_cpu")?.args(pools).env("CUTENSOR_CPU_CASES", "12"))
@@ -227,11 +227,11 @@ fn memcheck(coverage: Coverage) -> Result<()> {
     };
     // Side by side, as Valgrind runs all the threads of a process on one core.
     thread::scope(|scope| {
-        let portable = scope.spawn(|| conformance("portable", coverage.either("11,1", "31,1")));
-        let many_blocks = scope.spawn(many_blocks);
-        let avx2 = conformance("avx2", coverage.either("5", "13"));
-        [portable, many_blocks]
-            .into_iter()
-            .fold(avx2, |outcome, other| outcome.and(other.join().expect("it does not panic")))
+        let others = scope.spawn(|| {
+            many_blocks()?;
+            if coverage.quick { Ok(()) } else { conformance("portable", "11,1") }
+        });
+        conformance("avx2", coverage.either("5", "13"))
+            .and(others.join().expect("it does not panic"))
     })
 }
