@@ -12,7 +12,9 @@ mod exponential;
 mod logarithmic;
 mod real;
 
-use std::slice::from_raw_parts_mut;
+use std::iter::zip;
+use std::mem::MaybeUninit;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use cutensor_core::{ElementType, Unary};
 use num_complex::{Complex32, Complex64};
@@ -24,7 +26,7 @@ use crate::memory::Pointer;
 use crate::simd::{Vector, with_vector};
 use real::Real;
 
-/// The elements that are copied and then replaced at once, in the first-level cache.
+/// The elements that are taken at once, so that a second pass finds them in the first-level cache.
 const CHUNK: usize = 512;
 /// A vector loop takes whole groups of so many elements, so it is compiled without a remainder.
 const GROUP: usize = 16;
@@ -36,15 +38,17 @@ pub(crate) unsafe fn apply(unary: Unary, values: &Dense, from: Pointer, to: Poin
     let Dense { set, element, length } = *values;
     for start in (0..length).step_by(CHUNK) {
         let (offset, length) = (start * element.size(), CHUNK.min(length - start));
-        let chunk = to + offset;
+        let (from, to) = (from + offset, to + offset);
         // SAFETY: the chunk lies in both blocks, each arm names their type, and the processor has
         // any `InstructionSet`.
         unsafe {
-            Dense { length, ..*values }.copy(from + offset, chunk);
+            if element.is_complex() {
+                Dense { length, ..*values }.copy(from, to);
+            }
             match element {
-                ElementType::Complex64 => complex::apply(unary, slice::<Complex64>(chunk, length)),
-                ElementType::Complex32 => complex::apply(unary, slice::<Complex32>(chunk, length)),
-                _ => with_vector!(set, element, V => apply_real::<V>(unary, slice(chunk, length))),
+                ElementType::Complex64 => complex::apply(unary, slice::<Complex64>(to, length)),
+                ElementType::Complex32 => complex::apply(unary, slice::<Complex32>(to, length)),
+                _ => with_vector!(set, element, V => apply_real::<V>(unary, from, to, length)),
             }
         }
     }
@@ -55,21 +59,38 @@ unsafe fn slice<'a, T>(start: Pointer, length: usize) -> &'a mut [T] {
     unsafe { from_raw_parts_mut(start.span(length), length) }
 }
 
-unsafe fn apply_real<V: Vector<Lane: Real>>(unary: Unary, values: &mut [V::Lane]) {
+/// Reads the arguments where they lie, so that the arithmetic hides the wait for memory.
+unsafe fn apply_real<V: Vector<Lane: Real>>(
+    unary: Unary,
+    from: Pointer,
+    to: Pointer,
+    length: usize,
+) {
+    let mut copy = [MaybeUninit::<V::Lane>::uninit(); CHUNK];
+    let mut from = from.span::<V::Lane>(length);
+    // SAFETY: the caller guarantees at most a chunk of elements at both, which are the same or apart.
+    let (arguments, values) = unsafe {
+        if from == to.span(length) {
+            from.copy_to_nonoverlapping(copy.as_mut_ptr().cast(), length);
+            from = copy.as_mut_ptr().cast();
+        }
+        (from_raw_parts(from, length), slice::<V::Lane>(to, length))
+    };
     if const { !V::HAS_FMA }
         && let Some(function) = scalar(unary)
     {
-        return values.iter_mut().for_each(|x| *x = Real::of(function(x.wide())));
+        return zip(values, arguments).for_each(|(value, x)| *value = Real::of(function(x.wide())));
     }
-    let (groups, rest) = values.as_chunks_mut();
+    let ((arguments, last_arguments), (values, last_values)) =
+        (arguments.as_chunks(), values.as_chunks_mut());
     // SAFETY: the caller guarantees the instruction set.
     unsafe {
-        apply_to_groups::<V>(unary, groups);
-        if let Some(&first) = rest.first() {
-            let mut padded = [[first; GROUP]];
-            padded[0][..rest.len()].copy_from_slice(rest);
-            apply_to_groups::<V>(unary, &mut padded);
-            rest.copy_from_slice(&padded[0][..rest.len()]);
+        apply_to_groups::<V>(unary, arguments, values);
+        if let Some(&first) = last_arguments.first() {
+            let [mut arguments, mut values] = [[[first; GROUP]]; 2];
+            arguments[0][..last_arguments.len()].copy_from_slice(last_arguments);
+            apply_to_groups::<V>(unary, &arguments, &mut values);
+            last_values.copy_from_slice(&values[0][..last_values.len()]);
         }
     }
 }
@@ -100,26 +121,27 @@ fn scalar(unary: Unary) -> Option<fn(f64) -> f64> {
     })
 }
 
-/// Takes at most a chunk.
 #[inline(never)]
-unsafe fn apply_to_groups<V: Vector<Lane: Real>>(unary: Unary, groups: &mut [[V::Lane; GROUP]]) {
+unsafe fn apply_to_groups<V: Vector<Lane: Real>>(
+    unary: Unary,
+    arguments: &[[V::Lane; GROUP]],
+    values: &mut [[V::Lane; GROUP]],
+) {
     // SAFETY: the caller guarantees the instruction set.
     unsafe {
         V::enable(
             #[inline(always)]
             move || {
-                let values = groups.as_flattened_mut();
-                let is_periodic = matches!(unary, Unary::Sin | Unary::Cos | Unary::Tan);
-                let mut arguments = None;
-                if is_periodic && values.iter().fold(false, |any, &x| any | circular::is_far(x)) {
-                    arguments.insert([values[0]; CHUNK])[..values.len()].copy_from_slice(values);
-                }
-                replace::<V>(unary, values);
-                if let (Some(arguments), Some(function)) = (&arguments, scalar(unary)) {
-                    for (value, &x) in values.iter_mut().zip(arguments) {
-                        if circular::is_far(x) {
-                            *value = Real::of(function(x.wide()));
-                        }
+                let arguments = arguments[..values.len()].as_flattened();
+                let values = values.as_flattened_mut();
+                evaluate::<V>(unary, arguments, values);
+                if matches!(unary, Unary::Sin | Unary::Cos | Unary::Tan)
+                    && arguments.iter().fold(false, |any, &x| any | circular::is_far(x))
+                    && let Some(function) = scalar(unary)
+                {
+                    for (value, x) in zip(values, arguments).filter(|(_, x)| circular::is_far(**x))
+                    {
+                        *value = Real::of(function(x.wide()));
                     }
                 }
             },
@@ -128,11 +150,10 @@ unsafe fn apply_to_groups<V: Vector<Lane: Real>>(unary: Unary, groups: &mut [[V:
 }
 
 #[inline(always)]
-fn replace<V: Vector<Lane: Real>>(unary: Unary, values: &mut [V::Lane]) {
+fn evaluate<V: Vector<Lane: Real>>(unary: Unary, arguments: &[V::Lane], values: &mut [V::Lane]) {
     macro_rules! each {
         (|$x:ident| $value:expr) => {
-            for value in values {
-                let $x = *value;
+            for (value, &$x) in zip(values, arguments) {
                 *value = $value;
             }
         };
