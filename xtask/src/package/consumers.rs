@@ -112,7 +112,8 @@ impl Consumer {
     fn unpack(&mut self, packages: &[Package]) -> Result<String> {
         let mut patches = "[patch.crates-io]\n".to_owned();
         for Package { name, file } in packages {
-            run(Command::new("tar").arg("-xzf").arg(file).current_dir(&self.folder))?;
+            // A package's files have a fixed date, by which Cargo would take an older build for fresh.
+            run(Command::new("tar").arg("-xmzf").arg(file).current_dir(&self.folder))?;
             if name != "cutensor-cli" {
                 writeln!(patches, "{name}.path = '{name}-{VERSION}'")?;
             }
