@@ -16,7 +16,8 @@ pub fn test() -> Result<()> {
     cargo::run(build(&rust, &SUITE)?.test("conformance")?.args(SKIP_SLOW))?;
 
     let programs = build(&rust, &TOOLS)?;
-    programs.test_discovery(CC, &["--skip=real"])?;
+    // The real libraries in the cache are for this machine's processor.
+    programs.test_discovery(CC, &["--skip=real", "--skip=cutensor-"])?;
 
     // A program under qemu cannot start another, so the tests of the command run here.
     let mut tests = cargo::test("command");
