@@ -225,7 +225,7 @@ impl<'a> Chain<'a> {
             inputs,
             [SlotMut(output)],
             None,
-            arena.as_ref(),
+            [None, arena.as_ref()],
         )?;
         worker.enter(&Slice::new())?;
         dataflow.assignments().enumerate().try_for_each(|(step, assignment)| {

@@ -6,7 +6,7 @@ use super::dataflow::Action;
 use super::job::{Guard, Job};
 use super::lowering::{Ending, Manner};
 use super::progress::Callback;
-use super::range::{Flag, Range};
+use super::range::Range;
 use super::slicing::Slice;
 use super::worker::Worker;
 use crate::call::{Call, ONE, ZERO, transfer};
@@ -146,7 +146,7 @@ impl Job<'_> {
             arena => arena?.flatten(),
         };
         let flag =
-            if matches!(guard, Guard::Repair | Guard::Retry) { Flag::new(device)? } else { None };
+            if matches!(guard, Guard::Repair | Guard::Retry) { self.flag(device)? } else { None };
         let worker = |dataflow| {
             let inputs = self.inputs.iter().map(RawView::slot);
             // The addend follows the outputs, though it is only read.
@@ -158,7 +158,7 @@ impl Job<'_> {
                 inputs,
                 outputs,
                 flag.as_ref(),
-                arena.as_ref(),
+                [self.saved_buffer(), arena.as_ref()],
             )?;
             worker.enter(&Slice::new()).map(|()| worker)
         };

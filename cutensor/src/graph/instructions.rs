@@ -132,7 +132,7 @@ impl Lowering<'_> {
         let is_guarded = |&value: &usize| match self.dataflow.values[value].home {
             Home::Input(_) => false,
             Home::Output(_) => self.manner.guards_outputs,
-            Home::Arena(_) => true,
+            Home::Arena(_) | Home::Saved(_) => true,
         };
         [inputs.first(), inputs.get(1), None, Some(target)]
             .map(|value| value.is_some_and(is_guarded))

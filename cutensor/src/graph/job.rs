@@ -7,9 +7,11 @@ use num_complex::Complex64;
 use super::dataflow::Dataflow;
 use super::lowering::Manner;
 use super::progress::{Callback, Progress};
+use super::pullback::SavedIntermediates;
 use super::range::{Elements, Flag, Range, RawScaled};
 use super::team::Team;
 use crate::lower::operand::{RawTensor, RawView};
+use crate::memory::Buffer;
 use crate::runtime::is_recording;
 use crate::{Device, Result};
 
@@ -30,6 +32,8 @@ pub(super) struct Job<'a> {
     pub manner: Manner,
     /// The memory limit of each device.
     pub limit: usize,
+    /// Present if the dataflow saves its intermediates. All the work is then on the home device.
+    pub saved: Option<&'a SavedIntermediates>,
 }
 
 /// What a job does about the range of its intermediates.
@@ -65,13 +69,26 @@ impl<'a> Job<'a> {
         let launches = extended.instructions_before(usize::MAX, false);
         // One launch for each stage, on the engine that the caller would get.
         let is_alike = launches == extended.stages.len() && manner.is_default_for(home);
-        Ok(if is_affordable && is_alike && extended.is_launch_bound() {
+        Ok(if is_affordable && is_alike && extended.is_launch_bound() && self.saved.is_none() {
             Guard::Extend
         } else if is_affordable && launches <= LAUNCHES_PER_WAIT || self.is_captured()? {
             Guard::Repair
         } else {
             Guard::Retry
         })
+    }
+
+    /// The flag for a pass on `device`. Saved intermediates have one for the passes that write and read
+    /// them, so if they have left their range, a wider pass computes them again.
+    pub fn flag(self, device: &Device) -> Result<Option<Flag>> {
+        match self.saved.filter(|_| self.dataflow.range == Range::Native) {
+            Some(saved) => Ok(saved.flag.clone()),
+            None => Flag::new(device),
+        }
+    }
+
+    pub fn saved_buffer(self) -> Option<&'a Buffer> {
+        self.saved.map(|saved| &saved.buffer)
     }
 
     /// Whether its launches go into a CUDA graph, so that it cannot wait for them.
@@ -127,7 +144,7 @@ impl<'a> Job<'a> {
     ) -> Result<Vec<RawTensor>> {
         let guard = self.guard()?;
         if guard == Guard::Repair {
-            let (flags, extended) = ([Flag::new(self.home)?], self.in_range(Range::Extended)?);
+            let (flags, extended) = ([self.flag(self.home)?], self.in_range(Range::Extended)?);
             let mut outputs = self.sharing_launches()?.pass(alpha, &flags, progress.as_mut())?;
             let repairs = extended.sharing_launches()?.pass(alpha, &flags, None)?;
             for (repaired, output) in repairs.iter().zip(&mut outputs) {
@@ -190,7 +207,7 @@ impl<'a> Job<'a> {
         loop {
             let job = self.in_range(range)?;
             let checked = self.devices.iter().filter(|_| checks && range != Range::Extended);
-            let flags = checked.map(Flag::new).collect::<Result<Vec<_>>>()?;
+            let flags = checked.map(|device| job.flag(device)).collect::<Result<Vec<_>>>()?;
             let mut outputs = job.sharing_launches()?.pass(alpha, &flags, progress.as_mut())?;
             // Progress never falls, but the caller can still cancel a later pass.
             let slices = self.dataflow.slices();

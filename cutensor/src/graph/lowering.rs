@@ -58,8 +58,8 @@ impl Manner {
 impl Dataflow {
     /// The instructions for a slice that starts at index 0 and has the `extents`.
     ///
-    /// Its operands are the `externals`, and last the arena. The externals are the inputs, the
-    /// outputs, the ending's addend, and a GPU's flag if it `has_flag`. Plain steps raise that, and extended ones heed it.
+    /// Its operands are the `externals`, any saved intermediates, and last the arena. The externals are
+    /// the inputs, the outputs, the ending's addend, and a GPU's flag if it `has_flag`. Plain steps raise that, and extended ones heed it.
     pub(super) fn lower(
         &self,
         externals: &[Slot<'_>],
@@ -102,7 +102,18 @@ impl Dataflow {
         let (operand, term) = match value.home {
             Home::Input(input) => (input, self.input(input)),
             Home::Output(output) => (self.input_count() + output, self.output(output)),
-            Home::Arena(offset) => return self.in_arena(value, externals.len(), offset, extents),
+            Home::Arena(offset) => {
+                debug_assert!(offset + value.bytes <= self.arena_bytes);
+                let arena = externals.len() + usize::from(self.saved_bytes > 0);
+                return self.intermediate(value, arena, offset, extents);
+            }
+            Home::Saved(offset) => {
+                debug_assert!(offset + value.bytes <= self.saved_bytes);
+                let mut part = self.intermediate(value, externals.len(), offset, extents)?;
+                // A pullback is given the conjugates of the operands that these were made of.
+                part.view.conjugate = !self.recipe.has_result && value.element.is_complex();
+                return Ok(part);
+            }
         };
         self.external(operand, term, externals, extents)
     }
@@ -130,19 +141,18 @@ impl Dataflow {
     }
 
     /// An intermediate is laid out for whole blocks, and a short slice leaves their ends unused.
-    fn in_arena(
+    fn intermediate(
         &self,
         value: &Value,
-        arena: usize,
+        operand: usize,
         offset: usize,
         extents: &[usize],
     ) -> Result<Part> {
-        debug_assert!(offset + value.bytes <= self.arena_bytes);
         let blocks = &self.recipe.slicing.blocks;
         let shape: SmallVec<[_; 8]> = value.edges.iter().map(|&edge| blocks[edge]).collect();
         let layout =
             self.range.spread(TensorDescriptor::row_major(value.edges.as_slice(), shape)?)?;
-        let mut part = Part::new(Memory::Operand(arena), value.element, &layout)?;
+        let mut part = Part::new(Memory::Operand(operand), value.element, &layout)?;
         part.view.place = part.view.place.offset(offset as isize);
         let mut short = value.edges.iter().filter(|&&edge| extents[edge] < blocks[edge]);
         short.try_fold(part, |part, &edge| part.slice(Mode::from(edge), 0, extents[edge] as isize))

@@ -43,7 +43,7 @@ pub(crate) use lowering::Manner;
 pub(crate) use order::{Budget, Order};
 pub(crate) use plan::{Quick, RawNetworkPlan};
 pub(crate) use planning::{RawNetwork, describe, precision_on};
-pub(crate) use pullback::NetworkPullback;
+pub(crate) use pullback::{NetworkPullback, SavedIntermediates};
 pub(crate) use range::{Range, RawScaled};
 pub(crate) use run::RawRun;
 pub(crate) use slicing::Slicing;

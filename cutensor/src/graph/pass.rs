@@ -91,7 +91,15 @@ impl Job<'_> {
         let outputs = outputs.map(|(tensor, layout)| SlotMut(tensor.slot().described_by(layout)));
         let ending = Ending { adds: dataflow.accumulates, ..Ending::default() };
         let manner = Manner { ending, guards_outputs: true, ..self.manner };
-        Worker::new(dataflow, device, manner, inputs, outputs, flag, arena.as_ref())
+        Worker::new(
+            dataflow,
+            device,
+            manner,
+            inputs,
+            outputs,
+            flag,
+            [self.saved_buffer(), arena.as_ref()],
+        )
     }
 
     fn work(

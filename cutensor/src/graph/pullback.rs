@@ -4,41 +4,72 @@ use std::sync::Arc;
 
 use num_complex::Complex64;
 
+use super::range::Flag;
 use super::{Dataflow, Manner, Quick, Range, RawNetworkPlan, RawRun, Recipe, slicer};
 use crate::call::{Call, ZERO};
 use crate::lower::Operation;
 use crate::lower::operand::{RawTensor, RawView, Slot};
+use crate::memory::Buffer;
 use crate::vocabulary::options::Options;
 use crate::{Error, Result, TensorDescriptor};
 
 /// What the backward pass needs to know of a run.
-#[derive(Clone, Debug)]
 pub(crate) struct NetworkPullback {
     value: Arc<Dataflow>,
     manner: Manner,
     alpha: Complex64,
     limit: usize,
+    saved: Option<SavedIntermediates>,
+}
+
+/// What a run has left for its backward pass.
+pub(crate) struct SavedIntermediates {
+    pub(super) buffer: Buffer,
+    /// It is raised if they have left their range.
+    pub(super) flag: Option<Flag>,
 }
 
 impl RawNetworkPlan {
     pub fn pullback(&self) -> NetworkPullback {
         let Self { manner, alpha, limit, .. } = *self;
-        NetworkPullback { value: self.value.clone(), manner, alpha, limit }
+        NetworkPullback { value: self.value.clone(), manner, alpha, limit, saved: None }
     }
 }
 
 impl Quick<'_> {
     /// `value` is this network's [`dataflow`](Self::dataflow).
     pub fn pullback(self, value: Arc<Dataflow>) -> NetworkPullback {
-        NetworkPullback { value, manner: self.manner, alpha: self.alpha, limit: usize::MAX }
+        let Self { manner, alpha, .. } = self;
+        NetworkPullback { value, manner, alpha, limit: usize::MAX, saved: None }
+    }
+
+    /// Runs `value`, and keeps its intermediates for the backward pass where that saves time.
+    pub fn run_for_pullback(self, value: Arc<Dataflow>) -> Result<(RawTensor, NetworkPullback)> {
+        // Factors of 16 bits are widened for gradients and not for a value, so the intermediates differ.
+        let has_narrow = self.operands.iter().any(|operand| operand.element.size() == 2);
+        // Launches bound small networks on a GPU, and they take fewest in extended range.
+        let is_launch_bound = self.device.is_gpu() && value.is_launch_bound();
+        if value.arena_bytes == 0 || has_narrow || is_launch_bound {
+            let result = self.run(&value, "operand 0").outputs(self.operands, None)?.swap_remove(0);
+            return Ok((result, self.pullback(value)));
+        }
+        let saving = Dataflow::cached(("saving", value.number), &|| {
+            Ok(Recipe { saves_intermediates: true, ..value.recipe.clone() })
+        })?;
+        let (buffer, flag) = (self.device.allocate(saving.saved_bytes)?, Flag::new(self.device)?);
+        let saved = SavedIntermediates { buffer, flag };
+        let mut run = self.run(&saving, "operand 0");
+        run.saved = Some(&saved);
+        let result = run.outputs(self.operands, None)?.swap_remove(0);
+        Ok((result, NetworkPullback { saved: Some(saved), ..self.pullback(saving) }))
     }
 }
 
 impl NetworkPullback {
     /// The cotangents of the `wanted` operands, in their shapes and in the type of the result.
     ///
-    /// The intermediates that they need are computed again, within the memory limit and the range of
-    /// their type. So a tape keeps nothing of a network but its operands.
+    /// Intermediates that were not saved are computed again, within the memory limit and the range of
+    /// their type.
     pub fn gradients(
         &self,
         operands: &[Slot<'_>],
@@ -64,7 +95,8 @@ impl NetworkPullback {
                 Ok(slicer::refit(Dataflow::new(recipe, Range::Native)?, self.limit)?.recipe)
             })?;
         let home = (operands[0].place.device, "operand 0");
-        let run = RawRun::new(&dataflow, home, manner, self.alpha.conj());
+        let mut run = RawRun::new(&dataflow, home, manner, self.alpha.conj());
+        run.saved = self.saved.as_ref();
         let outputs =
             run.with_gradients(self.limit).outputs(&conjugates, Some(RawView::whole(cotangent)));
         Ok(outputs?.split_off(1))

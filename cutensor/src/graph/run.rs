@@ -7,7 +7,7 @@ use super::progress::Callback;
 use super::slicing::Slice;
 use super::team::{Alone, Team};
 use super::worker::Worker;
-use super::{Dataflow, Epilogue, Manner, RawNetworkPlan, RawScaled};
+use super::{Dataflow, Epilogue, Manner, RawNetworkPlan, RawScaled, SavedIntermediates};
 use crate::lower::operand::{RawTensor, RawView, SlotMut, safety};
 use crate::runtime::{Place, refuse_while_recording};
 use crate::{Device, Error, Result};
@@ -20,6 +20,7 @@ pub(crate) struct RawRun<'a> {
     limit: usize,
     manner: Manner,
     alpha: Complex64,
+    pub(super) saved: Option<&'a SavedIntermediates>,
     /// `None` for the home device alone.
     pub devices: Option<&'a [Device]>,
     pub progress: Option<Callback<'a>>,
@@ -42,6 +43,7 @@ impl<'a> RawRun<'a> {
             limit: usize::MAX,
             manner,
             alpha,
+            saved: None,
             devices: None,
             progress: None,
             #[cfg(feature = "mpi")]
@@ -70,7 +72,8 @@ impl<'a> RawRun<'a> {
         let (place, layout) = (Place::placeholder(home), &dataflow.output(0).descriptor);
         let result = RawView::over(place, usize::MAX, dataflow.working, layout)?;
         let (inputs, outputs) = (operands.iter().map(RawView::slot), [SlotMut(result.slot())]);
-        Worker::new(dataflow, home, self.manner, inputs, outputs, None, None)?.enter(&Slice::new())
+        Worker::new(dataflow, home, self.manner, inputs, outputs, None, [None; 2])?
+            .enter(&Slice::new())
     }
 
     /// `alpha` times the result, and after it the gradients if there is a `cotangent`.
@@ -154,7 +157,7 @@ impl<'a> RawRun<'a> {
         finish: impl FnOnce(Job<'_>, Option<Callback<'_>>) -> Result<R>,
     ) -> Result<R> {
         let dataflow = self.dataflow(cotangent.is_some())?;
-        let Self { home: (home, owner), limit, manner, devices, progress, .. } = self;
+        let Self { home: (home, owner), limit, manner, saved, devices, progress, .. } = self;
         let (given, planned) = (operands.len(), dataflow.recipe.graph.inputs.len());
         if given != planned {
             let detail = format!("there are {given} of them, not {planned}");
@@ -170,7 +173,7 @@ impl<'a> RawRun<'a> {
         for (number, input) in inputs.iter().enumerate() {
             safety::check_has_data(input.place, || dataflow.name(number))?;
         }
-        finish(Job { dataflow, inputs, home, devices, team, manner, limit }, progress)
+        finish(Job { dataflow, inputs, home, devices, team, manner, limit, saved }, progress)
     }
 
     fn dataflow(&self, with_gradients: bool) -> Result<&'a Dataflow> {

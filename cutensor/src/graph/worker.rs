@@ -52,7 +52,8 @@ struct Cut {
 
 impl<'a> Worker<'a> {
     /// `inputs` and `outputs` have the shapes and types that the dataflow gives them, and data on
-    /// `device`. So has its [`arena`](Dataflow::allocate_arena), which nothing else uses.
+    /// `device`. So have any `saved` intermediates and its [`arena`](Dataflow::allocate_arena), which
+    /// nothing else uses.
     pub fn new(
         dataflow: &'a Dataflow,
         device: &'a Device,
@@ -60,14 +61,16 @@ impl<'a> Worker<'a> {
         inputs: impl IntoIterator<Item = Slot<'a>>,
         outputs: impl IntoIterator<Item = SlotMut<'a>>,
         flag: Option<&'a Flag>,
-        arena: Option<&'a Buffer>,
+        [saved, arena]: [Option<&'a Buffer>; 2],
     ) -> Result<Self> {
         let written = outputs.into_iter().map(|it| it.0).chain(flag.and_then(Flag::slot));
         let externals: Vec<_> = inputs.into_iter().chain(written).collect();
-        let arena = arena.map(|arena| Place::start_of(arena, device));
-        let places: Vec<_> = externals.iter().map(|slot| slot.place).chain(arena).collect();
-        // The arena is a whole allocation, also for a worker that only plans and has none.
-        let addresses = externals.iter().map(|slot| slot.place.address).chain([Address::NULL]);
+        assert!(saved.map_or(0, Buffer::bytes) >= dataflow.saved_bytes);
+        let buffers = saved.filter(|_| dataflow.saved_bytes > 0).into_iter().chain(arena);
+        let buffers = buffers.map(|buffer| Place::start_of(buffer, device));
+        let places: Vec<_> = externals.iter().map(|slot| slot.place).chain(buffers).collect();
+        // The buffers are whole allocations, also for a worker that only plans and has none.
+        let addresses = externals.iter().map(|slot| slot.place.address).chain([Address::NULL; 2]);
         let mut alignments: Vec<_> = addresses.map(|it| device.alignment_class(it)).collect();
 
         let mut cuts = Vec::new();
@@ -138,7 +141,7 @@ impl<'a> Worker<'a> {
             Home::Output(output) => {
                 self.cuts.iter().any(|cut| cut.operand == dataflow.input_count() + output)
             }
-            Home::Arena(_) => false,
+            Home::Arena(_) | Home::Saved(_) => false,
         };
         let moves = |stage: &Stage| {
             dataflow

@@ -4,7 +4,9 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use cutensor::gradient::{Tape, checkpoint, with_rule};
 use cutensor::prelude::*;
-use cutensor::{Network, NetworkRun, Result, axpy, bf16, contract_all, dot, norm, permute, scale};
+use cutensor::{
+    Complex32, Network, NetworkRun, Result, axpy, bf16, contract_all, dot, norm, permute, scale,
+};
 use cutensor_tests::{Outcome, Suite, Target, assert_refused};
 use rayon::prelude::*;
 
@@ -18,6 +20,7 @@ pub fn register(suite: &mut Suite) {
     suite.everywhere("gradient::tape::checkpoints", checkpoints);
     suite.everywhere("gradient::tape::own_rule", own_rule);
     suite.everywhere("gradient::tape::range_and_precision", range_and_precision);
+    suite.everywhere("gradient::tape::saved_intermediates", saved_intermediates);
     suite.on(&[Target::Cpu], "gradient::tape::threads", threads);
     suite.on(Target::GPUS, "gradient::tape::graphs", graphs);
 }
@@ -175,6 +178,29 @@ fn range_and_precision(device: &Device) -> Outcome {
 }
 
 /// Threads read one tensor, and write the rows of another.
+/// The gradient of the last factor is one product with the saved intermediate, which is of no use if it
+/// has left its range. A GPU saves it only for steps this large.
+fn saved_intermediates(device: &Device) -> Outcome {
+    let draw = |modes, shape, seed| device.random::<Complex32>(modes, shape, seed);
+    let (a, b) = (draw("ij", [96, 160], 0)?, draw("jk", [160, 104], 1)?);
+    let (c, weights) = (draw("kl", [104, 160], 2)?, draw("il", [96, 160], 3)?);
+    let expected = contract_all(&[&a.view().conj(), &b.view().conj(), &weights], "kl")?;
+    let scaled = |x: &Tensor<Complex32>, factor: f32| {
+        let mut x = x.try_clone()?;
+        scale(factor, &mut x).map(|()| x)
+    };
+    for factor in [1_f32, 1e-25, 1e25] {
+        let (a, b, tape) = (scaled(&a, factor)?, scaled(&b, factor)?, Tape::new());
+        let c = watched(&tape, scaled(&c, factor.recip())?)?;
+        let product = contract_all(&[&a, &b, &c], "il")?;
+        let gradients = tape.pullback(&product, &scaled(&weights, factor.recip())?)?;
+        let mut error = expected.try_clone()?;
+        axpy(-factor.recip(), &gradients.of(&c)?, &mut error)?;
+        assert!(norm(&error)? <= 1e-5 * norm(&expected)?, "with factors of {factor:e}");
+    }
+    Ok(())
+}
+
 fn threads(device: &Device) -> Outcome {
     check(&[&device.random::<f64>("ij", [8, 8], 0)?], &|x| {
         let mut y = square(&x[0])?;

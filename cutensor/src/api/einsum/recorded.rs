@@ -54,12 +54,13 @@ impl RawEinsum<'_> {
         network::record(&self.operands, |operands| {
             let (beta, addend, activation) = Default::default();
             let plain = RawEinsum { operands, beta, addend, activation, ..self.clone() };
-            let value = plain.to_tensor()?;
-            let network = match value.blocks {
-                None => Network::Dense(plain.pullback()?),
-                Some(_) => Network::Blocks(self.labels()?, self.alpha, self.quick(None)?.manner),
-            };
-            Ok((value, network))
+            let quick = plain.quick(None)?;
+            if plain.operands.first().is_some_and(|first| first.blocks.is_some()) {
+                let value = plain.to_tensor()?;
+                return Ok((value, Network::Blocks(self.labels()?, self.alpha, quick.manner)));
+            }
+            let (value, pullback) = quick.run_for_pullback(plain.dataflow(quick)?)?;
+            Ok((value, Network::Dense(pullback)))
         })
     }
 

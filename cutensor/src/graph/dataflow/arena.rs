@@ -41,8 +41,9 @@ pub(super) fn place(values: &mut [Value], sides: &[bool], schedule: Schedule<'_>
             stack.last().map_or(0, |&top| depths[top])
         });
         let side = usize::from(sides[target]);
+        let is_stacked = matches!(values[target].home, Home::Arena(_)) && !is_pooled[target];
         // A step in place keeps its room.
-        if is_pooled[target] || stacks[side].last() == Some(&target) {
+        if !is_stacked || stacks[side].last() == Some(&target) {
             continue;
         }
         depths[target] = heights[side].saturating_add(values[target].bytes);

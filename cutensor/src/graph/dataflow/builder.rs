@@ -25,12 +25,13 @@ pub(super) struct Builder<'a> {
     pub assignments: Vec<Assignment>,
     /// The end of the arena that suits each value.
     pub sides: Vec<bool>,
+    pub saved_bytes: usize,
 }
 
 impl<'a> Builder<'a> {
     pub fn new(recipe: &'a Recipe, range: Range, working: ElementType) -> Self {
-        let (values, assignments, sides) = Default::default();
-        Self { recipe, range, working, is_for_gpus: false, values, assignments, sides }
+        let (values, assignments, sides, saved_bytes) = Default::default();
+        Self { recipe, range, working, is_for_gpus: false, values, assignments, sides, saved_bytes }
     }
 
     /// Emits all that computes the result, and the gradients of the differentiated operands.
@@ -47,6 +48,9 @@ impl<'a> Builder<'a> {
             Steps::Chain(terms, operators) => return self.forward_chain(terms, operators, result),
         }
         self.schedule(result);
+        if self.recipe.saves_intermediates && self.range == Range::Native {
+            self.save_intermediates();
+        }
         if !differentiated.is_empty() {
             self.backward(result, differentiated);
         }
@@ -55,7 +59,15 @@ impl<'a> Builder<'a> {
         }
     }
 
+    fn save_intermediates(&mut self) {
+        for value in self.values.iter_mut().filter(|it| matches!(it.home, Home::Arena(_))) {
+            value.home = Home::Saved(self.saved_bytes);
+            self.saved_bytes = self.saved_bytes.saturating_add(value.bytes);
+        }
+    }
+
     fn keep_what_gradients_need(&mut self) {
+        self.assignments.retain(|it| !matches!(self.values[it.target].home, Home::Saved(_)));
         let is_gradient = |value: &Value| matches!(value.home, Home::Output(1..));
         let mut is_needed = Vec::from_iter(self.values.iter().map(is_gradient));
         for Assignment { inputs, target, .. } in self.assignments.iter().rev() {

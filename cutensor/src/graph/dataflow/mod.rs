@@ -44,6 +44,8 @@ pub(super) enum Home {
     Output(usize),
     /// In the arena, row-major, from this byte on. No value that is alive at the same time overlaps it.
     Arena(usize),
+    /// Likewise among the [saved](Recipe::saves_intermediates) intermediates, where no other overlaps it.
+    Saved(usize),
 }
 
 /// A tensor, as one slice sees it.
@@ -129,6 +131,8 @@ pub(crate) struct Dataflow {
     pub(super) setup_stages: usize,
     /// It saturates.
     pub(super) arena_bytes: usize,
+    /// What the saved intermediates take. It saturates.
+    pub(super) saved_bytes: usize,
     /// Where the numbers lie in each tensor from [`allocate_outputs`](Self::allocate_outputs).
     pub(super) output_layouts: Vec<TensorDescriptor>,
     /// The first instruction of each stage and the end, with checks or in extended range.
@@ -177,9 +181,9 @@ impl Dataflow {
             Some(MANY_SLICES..) => builder.gather_slices(),
             _ => {}
         }
-        let Builder { mut values, assignments, sides, .. } = builder;
-        let is_guarded =
-            recipe.rescale && assignments.iter().any(|it| it.makes_intermediate(&values));
+        let Builder { mut values, assignments, sides, saved_bytes, .. } = builder;
+        let is_guarded = recipe.rescale
+            && (saved_bytes > 0 || assignments.iter().any(|it| it.makes_intermediate(&values)));
         let (mut per_slice, mut setup): (Vec<_>, Vec<_>) =
             assignments.into_iter().partition(|assignment| values[assignment.target].varies);
         let checks = match accumulates {
@@ -225,6 +229,7 @@ impl Dataflow {
             stages,
             setup_stages,
             arena_bytes,
+            saved_bytes,
             starts,
             is_guarded,
             wider: Default::default(),

@@ -35,6 +35,9 @@ pub(crate) struct Recipe {
     pub differentiated: Vec<usize>,
     /// Without it, the result stays 0, and only what the gradients need is computed.
     pub has_result: bool,
+    /// Whether the native intermediates of the result lie in memory that outlives a run. A run with the
+    /// result writes them, and one without reads them.
+    pub saves_intermediates: bool,
     /// Whether intermediates are to be kept within their range.
     pub rescale: bool,
 }
@@ -54,6 +57,7 @@ impl Recipe {
             converted,
             differentiated,
             has_result,
+            saves_intermediates: false,
             rescale,
         }
     }

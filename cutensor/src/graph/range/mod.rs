@@ -6,7 +6,8 @@
 
 mod scaled;
 
-use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub(super) use scaled::Elements;
 pub(crate) use scaled::RawScaled;
@@ -46,24 +47,25 @@ impl Range {
     }
 }
 
-/// Records whether a number of a run has left its range.
+/// Records whether a number of a run has left its range. A clone is the same flag.
+#[derive(Clone)]
 pub(super) enum Flag {
     /// Collects the CPU's own sticky flags, which are exact.
-    Host(Cell<bool>),
+    Host(Arc<AtomicBool>),
     /// One `f32` on a GPU. A small step raises it if its result leaves the range. A check before each
     /// large step does so if a factor is far enough from 1 that a product could.
-    Device(Box<RawTensor>),
+    Device(Arc<RawTensor>),
 }
 
 impl Flag {
     /// `None` if `device` cannot check.
     pub fn new(device: &Device) -> Result<Option<Self>> {
         if !device.is_gpu() {
-            return Ok(Some(Self::Host(Cell::new(false))));
+            return Ok(Some(Self::Host(Arc::default())));
         }
         let zero =
             || RawTensor::zeros(device, ElementType::F32, &TensorDescriptor::row_major("", [])?);
-        device.has_extended_range().then(|| zero().map(Box::new).map(Self::Device)).transpose()
+        device.has_extended_range().then(|| zero().map(Arc::new).map(Self::Device)).transpose()
     }
 
     /// Its memory, if it is on a GPU.
@@ -76,14 +78,14 @@ impl Flag {
     pub fn watch<R>(&self, launch: impl FnOnce() -> R) -> R {
         let Self::Host(is_raised) = self else { return launch() };
         let (outcome, has_left) = cutensor_cpu::leaves_range(launch);
-        is_raised.set(is_raised.get() || has_left);
+        is_raised.fetch_or(has_left, Relaxed);
         outcome
     }
 
     /// On a GPU, this waits.
     pub fn is_raised(&self) -> Result<bool> {
         match self {
-            Self::Host(is_raised) => Ok(is_raised.get()),
+            Self::Host(is_raised) => Ok(is_raised.load(Relaxed)),
             Self::Device(tensor) => Ok(transfer::to_vec::<f32>(tensor.slot())? != [0.0]),
         }
     }

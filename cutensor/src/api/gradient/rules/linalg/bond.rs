@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use cutensor_core::Coordinates;
-use ndarray::s;
 
 use super::Matrix;
 use crate::call::transfer;
@@ -54,6 +53,11 @@ impl Bond {
         if self.sections.is_some() { self.extents.len() } else { 1 }
     }
 
+    /// The elements of a square matrix in each sector.
+    pub fn square_len(&self) -> usize {
+        self.extents.iter().map(|extent| extent * extent).sum()
+    }
+
     /// The batch, followed by `more`.
     pub fn modes(&self, more: &[Mode]) -> Vec<Mode> {
         [self.batch.modes(), more].concat()
@@ -80,7 +84,8 @@ impl Bond {
         modes: [Mode; 2],
         matrices: &[Matrix],
     ) -> Result<RawTensor> {
-        let numbers = matrices.iter().flat_map(|matrix| matrix.iter().copied()).collect();
+        let mut numbers = Vec::with_capacity(matrices.iter().map(Matrix::len).sum());
+        matrices.iter().for_each(|matrix| matrix.iter().for_each(|&it| numbers.push(it)));
         let (Some(row_sections), Some(column_sections)) = (self.filled(), columns.filled()) else {
             let shape = [self.batch.extents(), &[self.extents[0], columns.extents[0]]].concat();
             let layout = TensorDescriptor::row_major(self.modes(&modes), shape)?;
@@ -96,21 +101,20 @@ impl Bond {
     }
 
     /// The inverse of [`upload`](Self::upload). `None` stands for zeros.
-    pub fn download(&self, columns: &Self, tensor: Option<&RawTensor>) -> Result<Vec<Matrix>> {
+    pub fn download(&self, columns: &Self, tensor: Option<Slot<'_>>) -> Result<Vec<Matrix>> {
+        let numbers = tensor.map(|it| download(it.values())).transpose()?.unwrap_or_default();
         let shapes = self.extents.iter().copied().zip(columns.extents.iter().copied());
-        let mut matrices = Vec::from_iter(shapes.map(Matrix::zeros));
-        let Some(tensor) = tensor else { return Ok(matrices) };
-        let numbers = ndarray::Array1::from(download(tensor.slot().values())?);
-        for (sector, (matrix, block)) in matrices.iter_mut().zip(self.diagonal(columns)).enumerate()
-        {
-            let range = match &tensor.blocks {
-                None => Some(sector * matrix.len()..(sector + 1) * matrix.len()),
+        let matrix = |(sector, (shape, block)): (usize, ((usize, usize), Option<Coordinates>))| {
+            let len = shape.0 * shape.1;
+            let range = tensor.and_then(|tensor| match tensor.blocks {
+                None => Some(sector * len..(sector + 1) * len),
                 Some(it) => block.and_then(|at| it.layout.find(&at)).map(|at| it.layout.range(at)),
-            };
-            let stored = numbers.slice(s![range.unwrap_or_default()]);
-            matrix.iter_mut().zip(stored).for_each(|(entry, number)| *entry = *number);
-        }
-        Ok(matrices)
+            });
+            let stored =
+                range.map_or_else(|| vec![Complex64::ZERO; len], |it| numbers[it].to_vec());
+            Matrix::from_shape_vec(shape, stored).expect("a block has the shape of its sector")
+        };
+        Ok(shapes.zip(self.diagonal(columns)).enumerate().map(matrix).collect())
     }
 
     /// A real tensor of the batch and `mode`, with the `values` of each sector in turn.

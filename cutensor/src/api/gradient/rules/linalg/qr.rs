@@ -28,24 +28,30 @@ pub(crate) fn pull(
     let (space, bond) = (Bond::of(q, batch_rank)?, r.modes()[batch_rank]);
     let other = unused(&[q, r]).next().expect("tensors have finitely many modes");
     let (inward, outward) = (space.modes(&[other, bond]), space.modes(&[bond, other]));
-    let download =
-        |matrix: Option<Result<RawTensor>>| space.download(&space, matrix.transpose()?.as_ref());
-    let (left, picker) = (q.renamed(bond, other), first_columns(r, &space)?);
+    let download = |matrix: Option<Result<RawTensor>>| {
+        space.download(&space, matrix.transpose()?.as_ref().map(RawTensor::slot))
+    };
+    let left = q.renamed(bond, other);
     let projections = download(of_q.map(|g| left.adjoint_times(&g, &inward)))?;
     let products = download(of_r.map(|g| g.times_adjoint(&r.renamed(bond, other), &outward)))?;
-    let triangles = download(Some(r.times_adjoint(&picker.renamed(bond, other), &outward)))?;
+    let triangles = if r.blocks.is_none() && r.descriptor.len() == space.square_len() {
+        space.download(&space, Some(r))?
+    } else {
+        let picker = first_columns(r, &space, |_| true)?;
+        download(Some(r.times_adjoint(&picker.renamed(bond, other), &outward)))?
+    };
 
     let (rounding, lengths) = (Rounding::of(q.element), space.lengths(q, bond)?);
-    let [mut rotations, mut divisors, mut masks] = [(); 3].map(|()| Vec::new());
+    let (mut rotations, mut divisors, mut is_invertible) = (Vec::new(), Vec::new(), Vec::new());
     for (sector, (projection, triangle)) in projections.iter().zip(&triangles).enumerate() {
         let (side, size) =
             (triangle.nrows(), largest_entry(projection).max(largest_entry(&products[sector])));
         *magnitude = magnitude.max(size);
-        let n = projection - &products[sector];
-        let lower = Matrix::from_shape_fn(n.dim(), |(i, j)| match i.cmp(&j) {
+        let n = |i, j| projection[(i, j)] - products[sector][(i, j)];
+        let lower = Matrix::from_shape_fn((side, side), |(i, j)| match i.cmp(&j) {
             std::cmp::Ordering::Less => Complex64::ZERO,
-            std::cmp::Ordering::Equal => Complex64::I * n[(i, i)].im,
-            std::cmp::Ordering::Greater => n[(i, j)] - n[(j, i)].conj(),
+            std::cmp::Ordering::Equal => Complex64::I * n(i, i).im,
+            std::cmp::Ordering::Greater => n(i, j) - n(j, i).conj(),
         });
         let is_lost = |j: usize| {
             triangle[(j, j)].norm() <= rounding.of_value(largest_entry(triangle.column(j)))
@@ -62,7 +68,7 @@ pub(crate) fn pull(
         }
         rotations.push(lower - projection);
         divisors.push(if is_singular { Matrix::eye(side) } else { adjoint(triangle) });
-        masks.push(if is_singular { Matrix::zeros((side, side)) } else { Matrix::eye(side) });
+        is_invertible.push(!is_singular);
     }
 
     let modes = [&q.modes()[..q.modes().len() - 1], &r.modes()[batch_rank + 1..]].concat();
@@ -70,9 +76,9 @@ pub(crate) fn pull(
     if let Some(g) = of_q {
         y = add(y, 1.0, &g)?;
     }
-    let picked = space.upload(&space, [other, bond], &masks)?;
-    let picked = picked.product(&picker, picker.renamed(bond, other).slot().modes())?;
-    let inverse = solve(space.upload(&space, [other, bond], &divisors)?.slot(), picked.slot())?;
+    let picker = first_columns(r, &space, |sector| is_invertible[sector])?;
+    let divisor = space.upload(&space, [other, bond], &divisors)?;
+    let inverse = solve(divisor.slot(), picker.renamed(bond, other).slot())?;
     let gradient = y.product(&inverse, &modes)?;
     match of_r {
         Some(g) => add(gradient, 1.0, &q.product(&g, &modes)?),
@@ -80,8 +86,13 @@ pub(crate) fn pull(
     }
 }
 
-/// E, with the layout of `r`. The columns of a block-sparse sector are in the order of its blocks.
-fn first_columns(r: Slot<'_>, space: &Bond) -> Result<RawTensor> {
+/// E in each sector that `is_picked` and 0 in the others, with the layout of `r`. The columns of a
+/// block-sparse sector are in the order of its blocks.
+fn first_columns(
+    r: Slot<'_>,
+    space: &Bond,
+    is_picked: impl Fn(usize) -> bool,
+) -> Result<RawTensor> {
     let (len, sectors) = (r.descriptor.len(), space.extents.len());
     let pieces = match r.blocks.map(|blocks| &blocks.layout) {
         Some(it) => {
@@ -92,7 +103,7 @@ fn first_columns(r: Slot<'_>, space: &Bond) -> Result<RawTensor> {
         ),
     };
     let (mut numbers, mut passed) = (vec![Complex64::ZERO; len], vec![0; sectors]);
-    for (sector, range) in pieces {
+    for (sector, range) in pieces.into_iter().filter(|piece| is_picked(piece.0)) {
         let (rows, first) = (space.extents[sector], passed[sector]);
         let columns = range.len() / rows;
         for row in first..rows.min(first + columns) {

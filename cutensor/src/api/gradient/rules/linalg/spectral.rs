@@ -165,8 +165,8 @@ impl Spectral {
         values: Option<Slot<'_>>,
         is_square: &dyn Fn(usize) -> bool,
     ) -> Result<Vec<Pairs<'_>>> {
-        let of_left = self.whole.download(&self.kept, left.as_ref())?;
-        let of_right = self.kept.download(&self.whole, right.as_ref())?;
+        let of_left = self.whole.download(&self.kept, left.as_ref().map(RawTensor::slot))?;
+        let of_right = self.kept.download(&self.whole, right.as_ref().map(RawTensor::slot))?;
         let all =
             of_left.into_iter().zip(&of_right).zip(self.kept.values(values)?).zip(&self.spectra);
         let pairs = all.enumerate().map(|(sector, (((p, q), own), spectrum))| Pairs {
