@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch.autograd.function import Function
 
 from . import _native
@@ -97,7 +98,9 @@ def _gradients(
     """All in one call, which shares their intermediates."""
     device, arrays, given = device_of(operands), [lend(it) for it in operands], lend(cotangent)
     if network.plan is None:
-        text = resolve(network.expression, tuple([it.shape for it in operands]), True).expression
+        text = network.expression
+        if "." in text:  # Only an ellipsis may need spelling out.
+            text = _labels(network, operands).expression
         found = _native.einsum_gradients(device, text, arrays, given, wanted, network.precision)
     else:
         found = network.plan._on_device(device).gradients(arrays, given, wanted)
@@ -182,7 +185,6 @@ class _Derivatives(Function):
 def _remember(ctx: Any, network: Network, operands: Sequence[Tensor]) -> None:
     ctx.network = network
     ctx.save_for_backward(*operands)
-    ctx.save_for_forward(*operands)
 
 
 class _Eager(_Derivatives):
@@ -191,6 +193,8 @@ class _Eager(_Derivatives):
     @staticmethod
     def forward(ctx: Any, network: Network, *operands: Tensor) -> Tensor:
         _remember(ctx, network, operands)
+        if forward_ad._current_level >= 0:
+            ctx.save_for_forward(*operands)
         return _traceable_value(network, operands)
 
 
@@ -204,6 +208,7 @@ class _Transformed(_Derivatives):
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
         _remember(ctx, inputs[0], inputs[1:])
+        ctx.save_for_forward(*inputs[1:])
 
     @staticmethod
     def vmap(_: Any, axes: tuple[Any, ...], network: Network, *operands: Tensor) -> Any:
@@ -249,8 +254,7 @@ def _(
 
 def _set_up(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     operands, expression, precision, plan = inputs
-    ctx.network = Network(expression, precision, PLANS.get(plan))
-    ctx.save_for_backward(*operands)
+    _remember(ctx, Network(expression, precision, PLANS.get(plan)), operands)
 
 
 def _pull(ctx: Any, cotangent: Tensor) -> tuple[Any, ...]:

@@ -101,14 +101,13 @@ TORCH = Torch()
 
 def follows(operands: Sequence[Any]) -> bool:
     """Whether they are tensors, some of floats, that torch differentiates, traces or casts."""
-    is_followed = (
-        torch.compiler.is_compiling() or _is_recording() or torch._C._is_any_autocast_enabled()
-    )
+    is_followed, has_floats = torch.compiler.is_compiling(), False
     for it in operands:
         if not isinstance(it, torch.Tensor):
             return False
         is_followed = is_followed or _has_derivative(it) or _has_own_operators(it)
-    return is_followed and any(it.dtype in _FLOATS for it in operands)
+        has_floats = has_floats or it.dtype in _FLOATS
+    return has_floats and (is_followed or _is_recording() or torch._C._is_any_autocast_enabled())
 
 
 def are_plain(tensors: Sequence[Any]) -> bool:
