@@ -66,7 +66,7 @@ fn hessenberg(machine: &mut Machine, a: &mut Matrix<Complex64>) -> Result<Matrix
         let [mut done, mut rest] = a.view_mut().split(k);
         let x = &mut done.column_mut(k - 1)[k..];
         let tau = reflector(set, x).unwrap_or(0.0);
-        reflect(set, tau, &x[1..], rest.part_mut(k.., ..));
+        reflect(set, tau, x, rest.part_mut(k.., ..));
         let (v, mut image) = ([Complex64::ONE].iter().chain(&x[1..]), vec![Complex64::ZERO; size]);
         v.clone().enumerate().for_each(|(index, &v)| axpy(set, v, rest.column(index), &mut image));
         v.enumerate()

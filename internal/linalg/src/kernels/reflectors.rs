@@ -1,12 +1,12 @@
 //! Householder reflections H = I − τ v vᴴ, with a real τ and v₀ = 1.
 
-use cutensor_cpu::InstructionSet;
+use cutensor_cpu::{InstructionSet, Vector};
 
 use super::Result;
 use super::field::Field;
 use super::machine::Machine;
 use super::matrix::{Matrix, Mut, Ref};
-use super::vectors::{RUN, axpy, dot, scale, squares, vectorized};
+use super::vectors::{RUN, Simd, axpy, dot, scale, squares, vectorized};
 use crate::Method;
 
 /// Finds the reflection that takes `x` to β e₀. Returns τ, and replaces `x` by β and the rest of v.
@@ -28,14 +28,45 @@ pub(super) fn reflector<T: Field>(set: InstructionSet, x: &mut [T]) -> Option<f6
 }
 
 vectorized! {
-    /// Applies the reflection whose v is 1 and then `tail`.
-    pub(super) fn reflect<'a, T>(simd: Simd<T>, tau: f64, tail: &'a [T], target: Mut<'a, T>) {
+    /// Applies the reflection whose v is `stored`, but with a 1 for its first element.
+    pub(super) fn reflect<'a, T>(simd: Simd<T>, tau: f64, stored: &'a [T], target: Mut<'a, T>) {
+        let tail = match stored.len().div_ceil(simd.width()) {
+            1 => return reflect_from_registers::<_, _, 1>(simd, tau, stored, target),
+            2 => return reflect_from_registers::<_, _, 2>(simd, tau, stored, target),
+            3 => return reflect_from_registers::<_, _, 3>(simd, tau, stored, target),
+            4 => return reflect_from_registers::<_, _, 4>(simd, tau, stored, target),
+            _ => &stored[1..],
+        };
         for index in 0..target.columns {
             let (head, rest) = target.column_mut(index).split_first_mut().expect("v has a first row");
             let along = if tail.len() > RUN { dot(simd.set, tail, rest) } else { simd.dot(tail, rest) };
             let step = T::of(-tau) * (*head + along);
             *head += step;
             simd.axpy(step, tail, rest);
+        }
+    }
+}
+
+/// As [`reflect`], for a v that takes `VECTORS` vectors. Each column is loaded once, and takes no branch.
+#[inline(always)]
+fn reflect_from_registers<V: Vector, T: Field, const VECTORS: usize>(
+    simd: Simd<V, T>,
+    tau: f64,
+    stored: &[T],
+    mut target: Mut<'_, T>,
+) {
+    let (width, zero) = (simd.width(), simd.splat(0.0));
+    let mut v = simd.load_all::<VECTORS>(stored);
+    v[0] = simd.load_first(&[T::of(1.0)], v[0]);
+    for index in 0..target.columns {
+        let column = &mut target.column_mut(index)[..stored.len()];
+        let (x, mut sum) = (simd.load_all::<VECTORS>(column), [zero; 2]);
+        for at in 0..VECTORS {
+            sum = simd.accumulate(sum, v[at], x[at]);
+        }
+        let step = simd.factor(T::of(-tau) * simd.total(sum));
+        for at in 0..VECTORS {
+            simd.store_first(simd.mul_add(v[at], step, x[at]), &mut column[at * width..]);
         }
     }
 }
@@ -97,7 +128,7 @@ impl<T: Field> Reflectors<'_, T> {
         if target.columns == 0 || self.taus.iter().all(|&tau| tau == 0.0) {
             return Ok(());
         } else if let [tau] = *self.taus {
-            reflect(set, tau, &self.basis.column(0)[1..], target);
+            reflect(set, tau, self.basis.column(0), target);
             return Ok(());
         }
         let mut v = Matrix::copy_of(self.basis)?;

@@ -122,6 +122,16 @@ impl<V: Vector, T: Field> Simd<V, T> {
         }
     }
 
+    /// `from`, which ends within the last of `VECTORS` vectors, and then zeros.
+    #[inline(always)]
+    pub fn load_all<const VECTORS: usize>(self, from: &[T]) -> [V; VECTORS] {
+        let mut vectors = [self.splat(0.0); VECTORS];
+        for (at, vector) in vectors.iter_mut().enumerate() {
+            *vector = self.load_first(&from[at * self.width()..], *vector);
+        }
+        vectors
+    }
+
     /// xᴴ y, for at most a [`RUN`].
     #[inline(always)]
     pub fn dot(self, x: &[T], y: &[T]) -> T {
