@@ -6,13 +6,17 @@
 use cutensor_core::axes::sorted;
 use cutensor_core::{Axis, volume};
 
+use crate::caches::caches;
 use crate::layout::offsets;
 use crate::memory::{LINE, Pointer, held};
 
-/// The most cache lines that are prefetched. They must fit in the cache beside the current block.
-const MAX_LINES: usize = 4608;
 /// The low bits of an offset, which store its slot. They are too low to matter to a prefetch.
 const SLOT_BITS: isize = 3;
+
+/// The most cache lines that are prefetched. They must fit in the second cache beside the current block.
+fn max_lines() -> usize {
+    caches().l2 / 16 * 9 / LINE
+}
 
 /// The offsets of the cache lines of a block, in some of its operands.
 #[derive(Debug, Default)]
@@ -34,7 +38,7 @@ impl Lines {
         // Include the last byte too, as a run may start anywhere in a cache line.
         let run = (0..bytes - 1).step_by(LINE).chain([bytes - 1]);
         let count = volume(&axes[inner..]).saturating_mul(bytes.div_ceil(LINE) + 1);
-        if count > MAX_LINES - self.0.len() {
+        if count > max_lines() - self.0.len() {
             return;
         }
         self.0.reserve_exact(count);

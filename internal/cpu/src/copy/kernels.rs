@@ -4,8 +4,11 @@ use std::slice::from_raw_parts;
 
 use super::{Edge, FROM, MAX_WIDTH, Pattern, TO, Transfer, VECTORS_PER_STEP};
 use crate::lookahead::Lookahead;
-use crate::memory::{LINE, Pointer};
+use crate::memory::{LINE, PAGE, Pointer};
 use crate::simd::{Vector, finish_streaming};
+
+/// How many repeats of a zipped copy its prefetches run ahead.
+const ZIPS_AHEAD: usize = 2;
 
 pub(super) type CopyKernel = unsafe fn(&Transfer, Pointer, Pointer, &mut Lookahead<'_>);
 
@@ -90,8 +93,17 @@ unsafe fn copy<V: Vector, T: Copy>(
                     }
                 }
                 Pattern::Zipped(runs, partner) if const { size_of::<T>() == 2 } => {
+                    // No hardware prefetcher follows rows that each lie in a page of their own.
+                    let ahead = if partner.unsigned_abs() < PAGE { usize::MAX } else { ZIPS_AHEAD };
+                    let mut coming = starts.clone().skip(ahead);
                     for (from, to) in starts {
                         lookahead.step();
+                        if let Some((from, _)) = coming.next() {
+                            for start in runs.iter().map(|run| from + run.start[FROM]) {
+                                start.prefetch();
+                                (start + *partner).prefetch();
+                            }
+                        }
                         for run in runs {
                             zip_run(
                                 from + run.start[FROM],
