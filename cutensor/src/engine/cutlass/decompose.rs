@@ -4,8 +4,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::cast_slice;
-use cudarc::driver::result::launch_kernel;
-use cudarc::driver::sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
 use cutensor_linalg::rules::{sign_weights, tolerance};
 use cutensor_linalg::{Group, Routine};
 use cutlass_kernels::Family;
@@ -14,11 +12,10 @@ use cutlass_kernels::decompose::{self as abi, MAX_WARPS, matrix_elements, scratc
 use super::cost::Gpu;
 use super::job::kernel_type;
 use super::launch::parameter;
-use super::modules::{Function, Modules};
+use super::modules::{Block, Function, Modules};
 use super::self_test;
 use crate::Engine;
 use crate::engine::{Arguments, Kernel, Refusal, Request, SelfTest};
-use crate::memory::cuda::Checked;
 use crate::memory::{ALIGNMENT, Buffer, Stream};
 use crate::vocabulary::options::Options;
 use crate::vocabulary::problem::{Decomposition, Task};
@@ -76,9 +73,7 @@ impl DecompositionLauncher {
             _ => abi::Routine::Svd,
         };
         let function = modules.function(kernel)?;
-        function
-            .set_attribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, gpu.shared_bytes as i32)
-            .checked("giving a kernel all of shared memory")?;
+        function.allow_shared_bytes(gpu.shared_bytes)?;
 
         let is_tiny = |group: &Group| group.shape.iter().all(|&side| side <= TINY_SIDE);
         let mut groups = task.groups().to_vec();
@@ -176,20 +171,21 @@ impl Kernel for DecompositionLauncher {
                 group_count: launch.groups.len() as u32,
                 routine: self.routine,
             };
+            let block = Block {
+                threads: (launch.warps * WARP) as u32,
+                shared_bytes: launch.shared_bytes as u32,
+            };
             // SAFETY: this is the parameter that the kernel declares, and the driver copies it without
             // writing. The tables are freed on the stream that the work runs on. Their offsets are the
             // task's, and the workspace is as large as was asked, for which the caller vouches.
             unsafe {
-                launch_kernel(
-                    self.function.cu_function(),
-                    (launch.blocks as u32, 1, 1),
-                    ((launch.warps * WARP) as u32, 1, 1),
-                    launch.shared_bytes as u32,
-                    arguments.stream.cast(),
+                self.function.launch_sized(
+                    launch.blocks,
+                    block,
+                    arguments,
                     &mut [parameter(&parameters)],
                 )
             }
-            .checked("launching a kernel")
             .map_err(Refusal::Rejected)?;
         }
         Ok(())

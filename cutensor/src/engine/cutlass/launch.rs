@@ -3,7 +3,6 @@
 use std::ffi::c_void;
 use std::ptr;
 
-use cudarc::driver::result::launch_kernel;
 use cutlass_kernels::{Family, Stage, abi};
 
 use super::cost::Gpu;
@@ -15,7 +14,6 @@ use super::self_test;
 use super::tensor_map::{Encoded, Encoder};
 use crate::Result;
 use crate::engine::{Arguments, Kernel, Refusal, SelfTest};
-use crate::memory::cuda::Checked;
 use crate::vocabulary::problem::{A, Axis, B, D, volume};
 
 #[derive(Debug)]
@@ -86,7 +84,6 @@ impl Kernel for Launcher {
         // Until D is written, another kernel can still take over.
         let mut refusal: fn(_) -> _ = Refusal::Rejected;
         let mut queue = |launch: &LoadedPass, schedule: *mut c_void, blocks: usize| {
-            let kernel = launch.pass.kernel;
             let mut parameters = launch.bind(arguments);
             let maps = launch
                 .tensor_maps([A, B].map(|slot| parameters.operands[slot].data))
@@ -94,21 +91,17 @@ impl Kernel for Launcher {
             let maps = maps.as_ref().map_or(ptr::null_mut(), parameter);
             for first_block in (0..blocks).step_by(max_grid) {
                 parameters.first_block = first_block as u64;
-                let grid = (blocks - first_block).min(max_grid) as u32;
+                let grid = (blocks - first_block).min(max_grid);
                 // SAFETY: the parameters are those that the kernel's family declares, and the driver
                 // copies them without writing. The planner derived every offset from the request's
                 // axes or a part of the workspace, for which the caller vouches.
                 unsafe {
-                    launch_kernel(
-                        launch.function.cu_function(),
-                        (grid, 1, 1),
-                        (kernel.threads, 1, 1),
-                        kernel.shared_bytes,
-                        arguments.stream.cast(),
+                    launch.function.launch(
+                        grid,
+                        arguments,
                         &mut [parameter(&parameters), schedule, maps],
                     )
                 }
-                .checked("launching a kernel")
                 .map_err(refusal)?;
                 if launch.pass.tensors[D].source == Source::Slot(D) {
                     refusal = Refusal::Failed;

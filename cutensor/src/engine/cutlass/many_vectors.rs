@@ -1,6 +1,5 @@
 //! Inner products with many vectors, and sums of many. Their addresses travel as the kernel's parameter.
 
-use cudarc::driver::result::launch_kernel;
 use cutensor_linalg::Pass;
 use cutlass_kernels::Family;
 use cutlass_kernels::many_vectors::{self as abi, MAX_VECTORS};
@@ -13,7 +12,6 @@ use super::self_test;
 use crate::Engine;
 use crate::engine::{Arguments, Kernel, Refusal, Request, SelfTest};
 use crate::memory::ALIGNMENT;
-use crate::memory::cuda::Checked;
 use crate::vocabulary::options::Options;
 use crate::vocabulary::problem::{B, D, ManyVectors, Task};
 
@@ -81,18 +79,8 @@ impl Kernel for ManyVectorsLauncher {
             };
             // SAFETY: this is the parameter that the kernel declares, and the driver copies it without
             // writing. The operands have the task's lengths, for which the caller vouches.
-            unsafe {
-                launch_kernel(
-                    self.function.cu_function(),
-                    (self.blocks as u32, 1, 1),
-                    (self.kernel.threads, 1, 1),
-                    self.kernel.shared_bytes,
-                    arguments.stream.cast(),
-                    &mut [parameter(&parameters)],
-                )
-            }
-            .checked("launching a kernel")
-            .map_err(Refusal::Rejected)?;
+            unsafe { self.function.launch(self.blocks, arguments, &mut [parameter(&parameters)]) }
+                .map_err(Refusal::Rejected)?;
         }
         Ok(())
     }

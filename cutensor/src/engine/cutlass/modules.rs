@@ -1,20 +1,77 @@
 //! Loads each kernel into a context when a plan first needs it.
 
 use std::collections::hash_map::{Entry, HashMap};
+use std::ffi::c_void;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{panic, thread};
 
+use cudarc::driver::result::launch_kernel;
 use cudarc::driver::sys::{CUfunction_attribute, CUresult};
 use cudarc::driver::{CudaFunction, CudaModule};
 use cudarc::nvrtc::Ptx;
 use cutlass_kernels::{Image, Kernel};
 
 use crate::Error;
-use crate::engine::Refusal;
+use crate::engine::{Arguments, Refusal};
 use crate::memory::cuda::{Checked, Context, InContext};
 
 /// A loaded kernel, which keeps its module loaded.
-pub(super) type Function = Arc<InContext<CudaFunction>>;
+#[derive(Clone, Debug)]
+pub(super) struct Function {
+    loaded: Arc<InContext<CudaFunction>>,
+    /// As the catalogue gives it.
+    block: Block,
+}
+
+/// What each block of a launch has.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Block {
+    pub threads: u32,
+    pub shared_bytes: u32,
+}
+
+impl Function {
+    /// Lets a launch ask for this much dynamic shared memory. The context is current.
+    pub fn allow_shared_bytes(&self, bytes: usize) -> crate::Result<()> {
+        let attribute = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        self.loaded.set_attribute(attribute, bytes as i32).checked("giving a kernel shared memory")
+    }
+
+    /// Queues so many `blocks` on the stream of `arguments`.
+    ///
+    /// # Safety
+    ///
+    /// The context is current, and `parameters` point at what the kernel declares. All that they address
+    /// stays valid until the work is done.
+    pub unsafe fn launch(
+        &self,
+        blocks: usize,
+        arguments: &Arguments,
+        parameters: &mut [*mut c_void],
+    ) -> crate::Result<()> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.launch_sized(blocks, self.block, arguments, parameters) }
+    }
+
+    /// As [`launch`](Self::launch), for a kernel whose `block` depends on its work.
+    ///
+    /// # Safety
+    ///
+    /// As for `launch`, and `block` is one that the kernel can work with.
+    pub unsafe fn launch_sized(
+        &self,
+        blocks: usize,
+        Block { threads, shared_bytes }: Block,
+        arguments: &Arguments,
+        parameters: &mut [*mut c_void],
+    ) -> crate::Result<()> {
+        let (function, stream) = (self.loaded.cu_function(), arguments.stream.cast());
+        let (grid, block) = ((blocks as u32, 1, 1), (threads, 1, 1));
+        // SAFETY: the function is loaded, and the caller vouches for the rest.
+        unsafe { launch_kernel(function, grid, block, shared_bytes, stream, parameters) }
+            .checked("launching a kernel")
+    }
+}
 
 /// No launch outlives the modules: each device of the context keeps them until its stream is idle.
 #[derive(Debug)]
@@ -68,9 +125,9 @@ impl Modules {
             Entry::Vacant(entry) => entry.insert(self.load_module(kernel, &action)?),
         };
         let function = module.load_function(kernel.name).checked(&action)?;
-        let attribute = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-        function.set_attribute(attribute, kernel.shared_bytes as i32).checked(&action)?;
-        let function = Arc::new(self.context.hold(function));
+        let block = Block { threads: kernel.threads, shared_bytes: kernel.shared_bytes };
+        let function = Function { loaded: Arc::new(self.context.hold(function)), block };
+        function.allow_shared_bytes(kernel.shared_bytes as usize)?;
         loaded.functions.insert(kernel.name, function.clone());
         Ok(function)
     }

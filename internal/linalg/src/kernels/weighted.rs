@@ -53,7 +53,7 @@ fn dual<T: Field>(
         }
         let mut v = rest.column(pivot).to_vec();
         let tau = reflector(set, &mut v).unwrap_or(0.0);
-        reflect(set, tau, v, rest.view_mut());
+        reflect(set, tau, &v, rest.view_mut());
         rest.column_mut(pivot)[1..].fill(T::of(0.0));
         for (index, exponent) in exponents.iter().enumerate() {
             // Only a row that is 0 by now can be much heavier than the pivot.

@@ -9,7 +9,6 @@ mod self_test;
 
 use std::sync::Arc;
 
-use cudarc::driver::result::launch_kernel;
 use cutlass_kernels::circuit::{self, MAX_GATES};
 use cutlass_kernels::{CIRCUIT_BLOCKS, Family, abi};
 
@@ -18,9 +17,8 @@ pub(super) use self::self_test::self_test;
 use super::cost::{Gpu, RESERVED_SHARED_BYTES};
 use super::job::kernel_type;
 use super::launch::parameter;
-use super::modules::{Function, Modules};
+use super::modules::{Block, Function, Modules};
 use crate::engine::{Arguments, Kernel, Refusal, Request, SelfTest};
-use crate::memory::cuda::Checked;
 use crate::vocabulary::problem::circuit::{CircuitProblem, Limits};
 use crate::vocabulary::problem::{D, ElementType};
 
@@ -115,19 +113,18 @@ impl Kernel for CircuitLauncher {
             for (gate, &number) in pass.schedule.gates.iter_mut().zip(&launch.gates) {
                 gate.matrix = arguments.further[number].device();
             }
+            let block =
+                Block { threads: self.kernel.threads, shared_bytes: launch.shared_bytes as u32 };
             // SAFETY: this is the parameter that the kernel declares, and the driver copies it without
             // writing. Every offset comes from the request's axes and legs, for which the caller vouches.
             unsafe {
-                launch_kernel(
-                    self.function.cu_function(),
-                    (self.blocks(launch) as u32, 1, 1),
-                    (self.kernel.threads, 1, 1),
-                    launch.shared_bytes as u32,
-                    arguments.stream.cast(),
+                self.function.launch_sized(
+                    self.blocks(launch),
+                    block,
+                    arguments,
                     &mut [parameter(&pass)],
                 )
             }
-            .checked("launching a kernel")
             .map_err(refusal)?;
             refusal = Refusal::Failed;
         }

@@ -4,7 +4,6 @@
 mod table;
 
 use bytemuck::cast_slice;
-use cudarc::driver::result::launch_kernel;
 use cutlass_kernels::{Family, abi};
 
 use super::cost::Gpu;
@@ -13,7 +12,6 @@ use super::launch::parameter;
 use super::modules::{Function, Modules};
 use super::self_test::{self, plain_contraction};
 use crate::engine::{Arguments, Kernel, Refusal, Request, SelfTest};
-use crate::memory::cuda::Checked;
 use crate::memory::{ALIGNMENT, Buffer, Stream};
 use crate::vocabulary::options::Options;
 use crate::vocabulary::problem::{
@@ -142,19 +140,9 @@ impl Kernel for ExtendedLauncher {
             let parameters = self.parameters(table, memory.as_ref(), arguments);
             // SAFETY: this is the parameter that the kernel declares, and the driver copies it
             // without writing. Every offset comes from the task's axes, for which the caller vouches.
-            unsafe {
-                launch_kernel(
-                    self.function.cu_function(),
-                    (table.blocks as u32, 1, 1),
-                    (self.kernel.threads, 1, 1),
-                    self.kernel.shared_bytes,
-                    arguments.stream.cast(),
-                    &mut [parameter(&parameters)],
-                )
-            }
-            .checked("launching a kernel")
-            // An earlier launch may have added to an output, so the work cannot restart.
-            .map_err(if number == 0 { Refusal::Rejected } else { Refusal::Failed })?;
+            unsafe { self.function.launch(table.blocks, arguments, &mut [parameter(&parameters)]) }
+                // An earlier launch may have added to an output, so the work cannot restart.
+                .map_err(if number == 0 { Refusal::Rejected } else { Refusal::Failed })?;
         }
         Ok(())
     }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use bytemuck::cast_slice;
-use cudarc::driver::result::launch_kernel;
 use cutensor_core::{MoveList, Pattern};
 use cutlass_kernels::abi::Scalar;
 use cutlass_kernels::grouped::{self, CopyParameters, MAX_BLOCK_ELEMENTS, Move, Piece};
@@ -19,7 +18,6 @@ use crate::engine::cutlass::launch::parameter;
 use crate::engine::cutlass::modules::{Function, Modules};
 use crate::engine::cutlass::self_test;
 use crate::engine::{Arguments, Kernel, Refusal, Request, SelfTest};
-use crate::memory::cuda::Checked;
 use crate::memory::{ALIGNMENT, Buffer, Stream};
 use crate::vocabulary::options::Options;
 use crate::vocabulary::problem::axes::sorted;
@@ -171,18 +169,8 @@ impl Kernel for CopyLauncher {
         // SAFETY: this is the parameter that the kernel declares, and the driver copies it without
         // writing. The tables are freed on the stream that the work runs on. Their offsets lie in the
         // request's buffers, for which the caller vouches.
-        unsafe {
-            launch_kernel(
-                self.function.cu_function(),
-                (blocks as u32, 1, 1),
-                (self.kernel.threads, 1, 1),
-                self.kernel.shared_bytes,
-                arguments.stream.cast(),
-                &mut [parameter(&parameters)],
-            )
-        }
-        .checked("launching a kernel")
-        .map_err(Refusal::Rejected)
+        unsafe { self.function.launch(blocks, arguments, &mut [parameter(&parameters)]) }
+            .map_err(Refusal::Rejected)
     }
 }
 

@@ -3,7 +3,6 @@
 use std::ptr::null_mut;
 
 use bytemuck::cast_slice;
-use cudarc::driver::result::launch_kernel;
 use cutensor_core::GroupedExtension;
 use cutlass_kernels::Family;
 use cutlass_kernels::abi::{Operand, Scalar};
@@ -18,7 +17,6 @@ use crate::engine::cutlass::launch::parameter;
 use crate::engine::cutlass::modules::{Function, Modules};
 use crate::engine::cutlass::self_test;
 use crate::engine::{Arguments, Kernel, Refusal, SelfTest};
-use crate::memory::cuda::Checked;
 use crate::memory::{Buffer, Stream};
 use crate::vocabulary::problem::{A, B, D, ExtendedKind, GroupedProblem};
 
@@ -173,16 +171,12 @@ impl Kernel for GroupedLauncher {
                 // without writing. The tables are freed on the stream that the work runs on. Their
                 // offsets lie in the request's blocks or in the workspace, for which the caller vouches.
                 unsafe {
-                    launch_kernel(
-                        function.cu_function(),
-                        (count.div_ceil(pieces_per_block) as u32, 1, 1),
-                        (threads, 1, 1),
-                        stage.kernel.shared_bytes,
-                        arguments.stream.cast(),
+                    function.launch(
+                        count.div_ceil(pieces_per_block),
+                        arguments,
                         &mut both[..1 + usize::from(extension.is_some())],
                     )
                 }
-                .checked("launching a kernel")
                 .map_err(refusal)?;
                 if arguments.scalars[1] != Complex64::ZERO {
                     refusal = Refusal::Failed;
