@@ -4,6 +4,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, PI};
 use std::fmt;
 use std::sync::LazyLock;
 
+use cases::brick_wall;
 use clap::ValueEnum;
 use cutensor::{Complex64, Device, Network};
 use serde::Serialize;
@@ -164,18 +165,6 @@ fn fourier(qubits: usize) -> Vec<Step> {
         (0..qubits / 2).map(|qubit| Step::new(&[qubit, qubits - 1 - qubit], Form::Swap, [])),
     );
     gates
-}
-
-/// The modes of each tensor in one amplitude of a circuit.
-fn brick_wall(qubits: usize, layers: usize) -> Vec<Vec<usize>> {
-    let mut wires = Vec::from_iter(0..qubits);
-    let (mut inputs, mut next) = (Vec::from_iter(wires.iter().map(|&it| vec![it])), qubits);
-    for first in (0..layers).flat_map(|layer| (layer % 2..qubits - 1).step_by(2)) {
-        inputs.push(vec![wires[first], wires[first + 1], next, next + 1]);
-        (wires[first], wires[first + 1], next) = (next, next + 1, next + 2);
-    }
-    inputs.extend(wires.iter().map(|&it| vec![it]));
-    inputs
 }
 
 /// A `scale` near that of a unitary keeps the value in range, which the peers need.

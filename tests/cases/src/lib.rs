@@ -5,7 +5,7 @@ mod scaled;
 
 use std::collections::BTreeMap;
 
-pub use network::NetworkCase;
+pub use network::{NetworkCase, brick_wall};
 pub use scaled::applied_large;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;

@@ -49,3 +49,15 @@ fn noise(stream: usize) -> impl Iterator<Item = f64> {
         ((bits ^ bits >> 32).wrapping_mul(ODD) >> 40) as f64 / f64::from(1 << 23) - 1.0
     })
 }
+
+/// The modes of each tensor in one amplitude of a brick wall of gates.
+pub fn brick_wall(qubits: usize, layers: usize) -> Vec<Vec<usize>> {
+    let mut wires = Vec::from_iter(0..qubits);
+    let (mut inputs, mut next) = (Vec::from_iter(wires.iter().map(|&it| vec![it])), qubits);
+    for first in (0..layers).flat_map(|layer| (layer % 2..qubits - 1).step_by(2)) {
+        inputs.push(vec![wires[first], wires[first + 1], next, next + 1]);
+        (wires[first], wires[first + 1], next) = (next, next + 1, next + 2);
+    }
+    inputs.extend(wires.iter().map(|&it| vec![it]));
+    inputs
+}

@@ -1,5 +1,6 @@
 //! Small steps that share launches on a GPU, and the epilogue of an einsum.
 
+use cases::brick_wall;
 use cutensor::prelude::*;
 use cutensor::{Complex64, Network, NetworkPlan, NetworkRun, Result, f16, operands};
 use cutensor_tests::{Number, Outcome, Suite, Target, c64};
@@ -94,18 +95,6 @@ fn rings_and_chains(device: &Device, simulator: Simulator) -> Outcome {
         assert_eq!(observed.usage.synchronizations, 0);
     }
     Ok(())
-}
-
-/// The modes of each tensor in one amplitude of a brick wall of gates.
-fn brick_wall(qubits: usize, layers: usize) -> Vec<Vec<usize>> {
-    let mut wires = Vec::from_iter(0..qubits);
-    let (mut inputs, mut next) = (Vec::from_iter(wires.iter().map(|&it| vec![it])), qubits);
-    for first in (0..layers).flat_map(|layer| (layer % 2..qubits - 1).step_by(2)) {
-        inputs.push(vec![wires[first], wires[first + 1], next, next + 1]);
-        (wires[first], wires[first + 1], next) = (next, next + 1, next + 2);
-    }
-    inputs.extend(wires.iter().map(|&it| vec![it]));
-    inputs
 }
 
 fn circuits(device: &Device, simulator: Simulator) -> Outcome {
