@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -15,6 +14,7 @@ import qsimcirq
 import qulacs
 from numpy.typing import NDArray
 from pennylane_lightning import lightning_qubit_ops
+from timing import take_turn
 
 import cutensor_rs as ct
 
@@ -113,17 +113,14 @@ def main() -> None:
     parser.add_argument("--qubits", type=int, default=22)
     parser.add_argument("--layers", type=int, default=10)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--cpu-time", action="store_true", help="for one thread of a busy machine")
+    parser.add_argument("--alone", action="store_true", help="leave out the other simulators")
     arguments = parser.parse_args()
-    clock = time.process_time if arguments.cpu_time else time.perf_counter
     circuit = brick_wall(arguments.qubits, arguments.layers)
 
     def measure(simulator: Simulator, gates: Circuit) -> tuple[float, Array]:
-        run, times = simulator(gates, arguments.qubits), []
-        for _ in range(arguments.rounds):
-            start, result = clock(), run()
-            times.append(clock() - start)
-        return min(times), np.asarray(result)
+        run = simulator(gates, arguments.qubits)
+        result = np.array(run())
+        return min(take_turn(run) for _ in range(arguments.rounds)), result
 
     def gates_alone(simulator: Simulator) -> tuple[float, Array]:
         """Leaves out the time to set a state up and to hand it over."""
@@ -136,7 +133,8 @@ def main() -> None:
         fastest, expected = gates_alone(partial(ours, dtype, True))
         print(f"| {dtype} | `apply_all` | {fastest:.3f} | |")
         one_by_one: dict[str, Simulator] = {"": partial(ours, dtype, False)}
-        for name, settings in ({"Gate by gate": one_by_one} | peers).items():
+        rivals = {"Gate by gate": one_by_one} | ({} if arguments.alone else peers)
+        for name, settings in rivals.items():
             times = {}
             for setting, simulator in settings.items():
                 times[setting], result = gates_alone(simulator)

@@ -3,11 +3,7 @@
 import argparse
 import json
 import math
-import os
 import re
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -15,13 +11,10 @@ import numpy as np
 from contestants import CONTESTANTS, PLAIN_PRODUCT, Call, Problem, in_rust, peak, with_numpy
 from report import HEADER, PEERS, Result, draw, print_summary, row
 from suites import CASES, Case, all_suites
-from timing import timed
+from timing import TURN_SECONDS, own_processor, take_turn, timed
 
-# A turn lasts until it has taken the first time and made two calls, or has taken the second.
-TURN_SECONDS = (0.02, 0.08)
 # A peer whose first call outlasts a turn, and is so many times the best peer's, gets no other.
 HOPELESS = 2.0
-PROCESSORS = os.sched_getaffinity(0)
 
 
 def check(problem: Problem, calls: dict[str, Call]) -> dict[str, float]:
@@ -37,43 +30,6 @@ def check(problem: Problem, calls: dict[str, Call]) -> dict[str, float]:
         if name != "yardstick" and not np.linalg.norm(result - expected) <= tolerance:
             raise RuntimeError(f"{name} and numpy disagree on {problem.expr}")
     return times
-
-
-def wait_until_idle() -> None:
-    """Lets the last contestant's threads stop spinning."""
-    for _ in range(100):
-        start = time.process_time()
-        time.sleep(0.005)
-        if time.process_time() - start < 0.001:
-            return
-    raise RuntimeError("some threads never stop spinning")
-
-
-def bind_threads(own: set[int], others: set[int]) -> None:
-    for thread in map(int, os.listdir("/proc/self/task")):
-        with suppress(ProcessLookupError):
-            os.sched_setaffinity(thread, own if thread == os.getpid() else others)
-
-
-@contextmanager
-def own_processor() -> Iterator[None]:
-    """On a busy machine, a worker would else often wake on the processor of its caller."""
-    own = {min(PROCESSORS)}
-    bind_threads(own, PROCESSORS - own or own)
-    try:
-        yield
-    finally:
-        bind_threads(PROCESSORS, PROCESSORS)
-
-
-def take_turn(call: Call) -> float:
-    """The least time of a call, in seconds."""
-    wait_until_idle()
-    times: list[float] = []
-    with own_processor():
-        while sum(times) < TURN_SECONDS[len(times) < 2]:
-            times.append(timed(call)[0])
-    return min(times)
 
 
 def measure(problem: Problem, rounds: int) -> dict[str, float]:

@@ -11,10 +11,10 @@ from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
-from compare import check, take_turn, wait_until_idle
+from compare import check
 from contestants import Call, in_rust, with_numpy
 from suites import CASES, all_suites
-from timing import timed
+from timing import take_turn, timed, wait_until_idle
 
 import cutensor_rs
 

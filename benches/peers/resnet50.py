@@ -9,9 +9,9 @@ from statistics import geometric_mean
 
 import numpy as np
 import torch
-from compare import take_turn
 from contestants import Array, Call, Problem, in_rust
 from suites import CASES
+from timing import take_turn
 
 # The labels of the input, the filter and the output.
 LAYOUTS = {"nchw": ("nchw", "kchw", "nkhw"), "nhwc": ("nhwc", "khwc", "nhwk")}

@@ -4,7 +4,6 @@ import argparse
 import json
 import math
 import os
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 
 import etops
 import torch
+from timing import take_turn
 
 import cutensor_rs as ct
 
@@ -73,9 +73,7 @@ def cases() -> Iterator[Case]:
 def main() -> None:
     parser = argparse.ArgumentParser("benches/peers/run specialists", description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--cpu-time", action="store_true", help="for one thread of a busy machine")
     arguments = parser.parse_args()
-    clock = time.process_time if arguments.cpu_time else time.perf_counter
 
     print("| Case | Our GFLOP/s | The peer's | Ratio |\n|---|---|---|---|")
     for name, expr, extents, peer in cases():
@@ -87,8 +85,7 @@ def main() -> None:
         calls = [partial(ct.einsum, expr, a, b, out=ours), *peer(a, b, theirs)]
         times = [math.inf] * len(calls)
         for number, call in list(enumerate(calls)) * arguments.rounds:
-            start, _ = clock(), call()
-            times[number] = min(times[number], clock() - start)
+            times[number] = min(times[number], take_turn(call))
         if not (ours - theirs).float().norm() < torch.finfo(dtype).eps ** 0.5 * ours.float().norm():
             raise RuntimeError(f"the results of {name} disagree")
         own, other = (2e-9 * math.prod(extents.values()) / it for it in (times[0], min(times[1:])))
