@@ -2,8 +2,8 @@
 
 use cutensor::prelude::*;
 use cutensor::{
-    Absorb, Complex64, Eigh, Gate, Qr, Result, Solve, Svd, SvdFactors, axpy, contract_all, eigh,
-    least_squares, qr, singular_values, solve,
+    Absorb, Complex64, Eigh, Gate, GateSplit, Qr, Result, Solve, Svd, SvdFactors, axpy,
+    contract_all, eigh, least_squares, qr, singular_values, solve,
 };
 use cutensor_tests::{Outcome, Suite, Target};
 
@@ -83,6 +83,21 @@ fn operators<T: Double, K: Kind>(h: &Tensor<T, K>, b: &Tensor<T, K>) -> Outcome 
     check(&[h, b], &|x| solve(&x[0], &x[1]))
 }
 
+/// A gate on the modes `s` and `a` of the tensors `lbs` and `arb`.
+fn gate_split<T: Double, K: Kind>([gate, left, right]: [&Tensor<T, K>; 3]) -> Outcome {
+    let split = |gate: &Tensor<T, K>, left: &Tensor<T, K>, right: &Tensor<T, K>| {
+        let split = GateSplit::new(gate, "sa", left, right).reduced().max_extent(3);
+        product(
+            split.absorb(Absorb::Both).run()?,
+            Some(Absorb::Both),
+            &['l', 's', 'a', 'r'].map(Mode::from),
+        )
+    };
+    check(&[gate, left, right], &|x| split(&x[0], &x[1], &x[2]))?;
+    // Constant tensors are still reduced.
+    check(&[gate], &|x| split(&x[0], left, right))
+}
+
 fn dense<T: Double>(device: &Device) -> Outcome {
     for shape in [[3, 2, 2, 2], [2, 2, 2, 2], [2, 3, 2, 3]] {
         let a = device.random::<T>("abcd", shape, 1)?;
@@ -90,6 +105,10 @@ fn dense<T: Double>(device: &Device) -> Outcome {
         check(&[&a], &|x| Permutation::new(&singular_values(&x[0], "ab", 'k')?).to_tensor("k"))?;
         let b = device.random::<T>("sca", [2, shape[2], shape[0]], 2)?;
         check(&[&a, &b], &|x| least_squares(&x[0], &x[1]))?;
+    }
+    let sites = [device.random::<T>("lbs", [7, 2, 2], 5)?, device.random("arb", [3, 4, 2], 6)?];
+    for gate in [device.random("SAsa", [2, 3, 2, 3], 7)?, device.random("oi", [6, 6], 8)?] {
+        gate_split([&gate, &sites[0], &sites[1]])?;
     }
     let h = device.random::<T>("abAB", [2, 3, 2, 3], 3)?;
     check(&[&h], &|x| {
@@ -122,5 +141,8 @@ fn blocks(device: &Device, seed: u64) -> Outcome {
     let mut residual = contract_all(&[&a, &least_squares(&a, &reached)?], "abs")?;
     axpy(-1.0, &reached, &mut residual)?;
     assert!(cutensor::norm(&residual)? < 1e-10, "A X is not B");
+    let mut maker = Maker::new(device, seed);
+    let (left, right) = (maker.any("lbs")?, maker.any("arb")?);
+    gate_split([&Maker::new(device, seed).any("saSA")?, &left, &right])?;
     operators(&Maker::new(device, seed).with_parity("abAB", 0)?, &b)
 }

@@ -65,8 +65,6 @@ fn nothing_bypasses_it(device: &Device) -> Outcome {
         refuse(cutensor::null_space(&x, "i", 'k').map(drop));
         refuse(cutensor::exp_matrix(&x, "i", "j", 1.0).map(drop));
         refuse(cutensor::exp_hermitian(&x, "i", "j", 1.0).map(drop));
-        let (gate, site) = (device.identity::<f64>("STst", [2; 4])?, x.at("jk"));
-        refuse(cutensor::GateSplit::new(&gate, "ik", &x, &site).run().map(drop));
         let (start, plain) = (device.random::<f64>("j", [2], 0)?, x.view().detach());
         for (operator, start) in [(x.view(), start.view()), (plain, x.view().index('i', 0)?)] {
             let apply = |v: &Tensor<f64>| contract_all(&[&operator.at("ji"), &v.at("i")], "j");

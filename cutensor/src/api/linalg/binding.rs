@@ -21,7 +21,7 @@ type Cotangent<'a, T> = Option<&'a View<'a, T>>;
 ///
 /// As for [`Svd::run`], or if there are no values.
 pub fn svd_for_gradient<T: Number>(svd: &Svd<'_, T>) -> Result<[SvdFactors<T>; 2]> {
-    let WholeSvd { factors, truncated, whole } = svd.raw.whole()?;
+    let WholeSvd { factors, truncated, whole } = svd.raw.whole(&|| svd.raw.a.slot().name())?;
     let ([u, s, vh], _) = whole.ok_or_else(empty)?;
     let all = Truncated { s, route: truncated.route.clone(), ..truncated };
     Ok([SvdFactors::new((factors, truncated)), SvdFactors::new(([u, vh], all))])

@@ -20,12 +20,14 @@ use crate::{Device, Engine, Error, Result, TensorDescriptor};
 /// A task of more shapes than this would take longer to look up than to plan, and would crowd the cache.
 const MAX_CACHED_GROUPS: usize = 256;
 
+/// Gives an operand's name in messages.
+pub(super) type Subject<'a> = &'a (dyn Fn() -> String + Sync);
+
 #[derive(Clone, Copy)]
 pub(super) struct Context<'a> {
     /// The builder's choice.
     pub engine: Option<Engine>,
-    /// The operand's name in messages.
-    pub subject: &'a (dyn Fn() -> String + Sync),
+    pub subject: Subject<'a>,
 }
 
 impl Context<'_> {

@@ -8,7 +8,9 @@ use super::options::{Options, SvdOptions, builder, svd_options};
 use super::partition::{Dealer, Group, unused_modes};
 use super::qr::RawQr;
 use super::truncated::{RawSvd, Truncated};
+use crate::api::gradient::{is_recorded, rules};
 use crate::api::tensor::Marker;
+use crate::call::Call;
 use crate::lower::operand::{RawTensor, RawView, Slot};
 use crate::{AsView, Error, IntoModes, Mode, Number, Operand, Result, TensorDescriptor};
 
@@ -59,7 +61,7 @@ impl<'a, T: Number, K> GateSplit<'a, T, K> {
     /// First splits the modes that take no part off each tensor, by QR.
     ///
     /// The SVD is then far smaller where those modes are many, as in a PEPS. The result is the same
-    /// but for its signs, and for values of 0 that it may lack.
+    /// but for its signs, and for values of 0 that it may lack. Tensors on a gradient tape stay whole.
     pub fn reduced(mut self) -> Self {
         self.raw.is_reduced = true;
         self
@@ -108,10 +110,12 @@ impl RawGateSplit<'_> {
         let reshaped = self.reshaped_gate(sites.each_ref().map(|site| site.physical.len()))?;
         let gate = reshaped.as_ref().map_or(self.gate.slot(), RawTensor::slot);
 
+        // QR has no gradient where a site lacks full rank, although the result has one.
+        let is_reduced = self.is_reduced && !is_recorded(tensors);
         // Each site is an isometry times a core, or is its own core.
         let split = |side: usize| {
             let Site { outer, physical, bond, .. } = &sites[side];
-            let pays = self.is_reduced && outer.len() > physical.len().saturating_mul(bond.len());
+            let pays = is_reduced && outer.len() > physical.len().saturating_mul(bond.len());
             let (a, rows, options) =
                 (self.sites[side].clone(), outer.modes.clone(), self.options.clone());
             pays.then(|| RawQr { a, rows, bond: inner[side], options }.run(subject)).transpose()
@@ -134,9 +138,9 @@ impl RawGateSplit<'_> {
                 it
             }
         });
-        let theta = gate
-            .at([new_s, new_t, s, t])
-            .times(&cores[0].times(&cores[1], &modes)?, Vec::from_iter(outputs))?;
+        let pair = product(cores[0], cores[1], &modes)?;
+        let theta =
+            product(gate.at([new_s, new_t, s, t]).slot(), pair.slot(), &Vec::from_iter(outputs))?;
 
         let svd = RawSvd {
             a: theta.at(&modes),
@@ -146,14 +150,14 @@ impl RawGateSplit<'_> {
             svd: self.svd,
             start: None,
         };
-        let ([u, vh], mut truncated) = svd.factors(subject)?;
+        let ([u, vh], mut truncated) = svd.record(subject)?;
         let mut restore = |side: usize, core: RawTensor| match &splits[side] {
             Some(([isometry, _], route)) => {
                 truncated.route = truncated.route.clone().and(route.clone());
-                isometry.times(&core, tensors[side].modes())
+                product(isometry.slot(), core.slot(), tensors[side].modes())
             }
             None if core.slot().modes() == tensors[side].modes() => Ok(core),
-            None => core.copy(tensors[side].modes()),
+            None => permuted(core.slot(), tensors[side].modes()),
         };
         Ok(([restore(0, u)?, restore(1, vh)?], truncated))
     }
@@ -191,10 +195,20 @@ impl RawGateSplit<'_> {
         if shape == [s, t, s, t] {
             return Ok(None);
         } else if shape == [s.saturating_mul(t); 2] && gate.blocks.is_none() {
-            return gate.copy(gate.modes())?.reshaped("STst", &[s, t, s, t]).map(Some);
+            return permuted(gate, gate.modes())?.reshaped("STst", &[s, t, s, t]).map(Some);
         }
         let detail =
             format!("a gate on modes of extents {s} and {t} cannot have the shape {shape:?}");
         Err(Error::Layout { detail })
     }
+}
+
+/// The contraction in full precision, which a tape records.
+fn product(a: Slot<'_>, b: Slot<'_>, modes: &[Mode]) -> Result<RawTensor> {
+    rules::call::to_tensor(&Call::contraction(a, b), modes, a.element)
+}
+
+/// A copy with these `modes`, which a tape records.
+fn permuted(x: Slot<'_>, modes: &[Mode]) -> Result<RawTensor> {
+    rules::call::to_tensor(&Call::copy(x), modes, x.element)
 }

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use cutensor_linalg::Routine;
 
 use super::Route;
-use super::context::Context;
+use super::context::{Context, Subject};
 use super::decompose::decompose;
 use super::factors::Factors;
 use super::options::{Options, builder};
@@ -97,7 +97,7 @@ pub(super) struct RawQr<'a> {
 }
 
 impl RawQr<'_> {
-    pub fn run(&self, subject: &(dyn Fn() -> String + Sync)) -> Result<([RawTensor; 2], Route)> {
+    pub fn run(&self, subject: Subject<'_>) -> Result<([RawTensor; 2], Route)> {
         let (a, context) = (self.a.slot(), Context { engine: self.options.engine, subject });
         let unfolding =
             Unfolding::new(a, Partition::new(a, &self.options.batch, &self.rows, self.bond)?, 0)?;

@@ -2,6 +2,7 @@
 
 use cutensor_linalg::rules::epsilon;
 
+use super::context::Subject;
 use super::eigh::RawEigh;
 use super::options::SvdOptions;
 use super::partition::Partition;
@@ -40,12 +41,12 @@ impl SvdOptions {
 }
 
 impl RawSvd<'_> {
-    pub(super) fn record(&self) -> Result<([RawTensor; 2], Truncated)> {
+    pub(super) fn record(&self, subject: Subject<'_>) -> Result<([RawTensor; 2], Truncated)> {
         let a = self.a.slot();
         if !is_recorded([a]) {
-            return self.factors(&|| a.name());
+            return self.factors(subject);
         }
-        let WholeSvd { factors, truncated, whole } = self.whole()?;
+        let WholeSvd { factors, truncated, whole } = self.whole(subject)?;
         let Some(([u, _, vh], spectral)) = whole else { return Ok((factors, truncated)) };
         let outputs = [factors[0].slot(), truncated.s.slot(), factors[1].slot()];
         Step::begin(&[a], None, |_| false)?.produce_all(
@@ -62,11 +63,12 @@ impl RawSvd<'_> {
     }
 
     pub(super) fn record_values(&self) -> Result<Truncated> {
-        if is_recorded([self.a.slot()]) { Ok(self.record()?.1) } else { self.values() }
+        let a = self.a.slot();
+        if is_recorded([a]) { Ok(self.record(&|| a.name())?.1) } else { self.values() }
     }
 
     /// The fast methods find no discarded vectors, so this is always the full one.
-    pub(super) fn whole(&self) -> Result<WholeSvd> {
+    pub(super) fn whole(&self, subject: Subject<'_>) -> Result<WholeSvd> {
         let (a, rules) = (self.a.slot().detached(), self.svd.truncation);
         rules.check()?;
         let truncation = Truncation { min_extent: rules.min_extent, ..Truncation::default() };
@@ -76,9 +78,9 @@ impl RawSvd<'_> {
             start: None,
             ..plain.clone()
         };
-        let ([u, vh], mut truncated) = full.factors(&|| a.name())?;
+        let ([u, vh], mut truncated) = full.factors(subject)?;
         if truncated.s.descriptor.is_empty() {
-            let (factors, truncated) = plain.factors(&|| a.name())?;
+            let (factors, truncated) = plain.factors(subject)?;
             return Ok(WholeSvd { factors, truncated, whole: None });
         }
         let (batch_rank, options) = (self.options.batch.len(), self.svd.for_rule());

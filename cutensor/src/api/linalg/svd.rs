@@ -134,7 +134,7 @@ impl<'a, T: Number, K> Svd<'a, T, K> {
     /// If a named mode is missing or named twice, the bond is not new, the options contradict each
     /// other, the operand holds a NaN or an infinity, or the pinned engine cannot do the work.
     pub fn run(&self) -> Result<SvdFactors<T, K>> {
-        self.raw.record().map(SvdFactors::new)
+        self.raw.record(&|| self.raw.a.slot().name()).map(SvdFactors::new)
     }
 
     /// Computes the values alone.

@@ -2,7 +2,7 @@
 
 use cutensor_linalg::Routine;
 
-use super::context::Context;
+use super::context::{Context, Subject};
 use super::factors::Factors;
 use super::low_rank::{self, Start};
 use super::options::{Options, SvdOptions};
@@ -47,10 +47,7 @@ impl Truncated {
 
 impl RawSvd<'_> {
     /// U and Vᴴ, and the rest.
-    pub fn factors(
-        &self,
-        subject: &(dyn Fn() -> String + Sync),
-    ) -> Result<([RawTensor; 2], Truncated)> {
+    pub fn factors(&self, subject: Subject<'_>) -> Result<([RawTensor; 2], Truncated)> {
         let unfolding = self.unfolding()?;
         let (Factors { task, left, right, route, .. }, kept) =
             self.truncate(Routine::Svd, &unfolding, subject)?;
@@ -95,7 +92,7 @@ impl RawSvd<'_> {
         &self,
         routine: Routine,
         unfolding: &Unfolding<'_>,
-        subject: &(dyn Fn() -> String + Sync),
+        subject: Subject<'_>,
     ) -> Result<(Factors, Selection)> {
         let (context, mut options) = (Context { engine: self.options.engine, subject }, self.svd);
         let start = self
