@@ -152,3 +152,9 @@ pub(crate) fn padded(bytes: usize) -> usize {
 pub(crate) fn held<T>(table: &Vec<T>) -> usize {
     table.capacity() * size_of::<T>() + ALLOCATION_OVERHEAD
 }
+
+/// Whether rows that lie `pitch` bytes apart compete for one set of the first cache.
+pub(crate) fn is_aliased(pitch: isize) -> bool {
+    let within_page = pitch.unsigned_abs() % PAGE;
+    within_page.min(PAGE - within_page) < LINE
+}

@@ -8,6 +8,7 @@ use super::{BATCH, K, M, N, Strategy, bf16, three_m};
 use crate::blocking::Blocking;
 use crate::caches::caches;
 use crate::cost::CACHED_BYTES;
+use crate::memory::is_aliased;
 use crate::simd::with_vector;
 
 /// KC, the most terms in a block. A micro-panel of B then fills at most half of any L1 cache.
@@ -16,6 +17,8 @@ pub(super) const KC: usize = 256;
 const SINGLE_KC: usize = 384;
 /// KC for a shallow product, which is bound by memory. A is then read as this many streams.
 const SHALLOW_KC: usize = 8;
+/// KC for a shallow product that [streams by a vector](Strategy::streams_by_vector).
+const VECTOR_KC: usize = 32;
 /// The most pairs of `bf16` that one block takes, if they are the whole sum. A block of B then stays
 /// packed for all rows, although the sums are staged.
 const WHOLE_PAIRS: usize = 2048;
@@ -115,6 +118,15 @@ impl Strategy {
             && self.footprint(A) * input.size() as f64 > CACHED_BYTES
     }
 
+    /// Whether the product is shallow with one real column, and its streams fall in different cache sets.
+    /// There is then too little arithmetic to hide the cost of short blocks.
+    pub(super) fn streams_by_vector(&self) -> bool {
+        let problem = &self.problem;
+        self.is_shallow()
+            && volume(&problem.n) * problem.input.parts() == 1
+            && problem.k.first().is_some_and(|terms| !is_aliased(terms.strides[A]))
+    }
+
     /// The rows that give both A and D long runs, if their fastest axes are different ones of M. Else 0.
     fn transposed_rows(&self) -> usize {
         let size = self.problem.input.size();
@@ -133,7 +145,11 @@ impl Strategy {
         let size = problem.input.accumulator().size();
         let [m, n, k] = [&problem.m, &problem.n, &problem.k].map(|axes| volume(axes));
         let kc = if size == size_of::<f32>() { SINGLE_KC } else { KC };
-        let usual = if self.is_shallow() { SHALLOW_KC } else { kc / shrink.isqrt() };
+        let usual = match self.is_shallow() {
+            true if self.streams_by_vector() => VECTOR_KC,
+            true => SHALLOW_KC,
+            false => kc / shrink.isqrt(),
+        };
         let is_whole = self.partners.is_some() && k <= WHOLE_PAIRS / shrink;
         let depth = if is_whole || k <= usual + usual / 4 { k } else { usual };
         let side = |bytes: usize, other: usize| (bytes / shrink / size / other).clamp(1, MAX_SIDE);

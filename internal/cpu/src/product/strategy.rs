@@ -10,7 +10,7 @@ use crate::InstructionSet;
 use crate::cost::{CACHED_BYTES, WRITTEN_BYTES_PER_CYCLE, copy_cycles, transposed_at_once};
 use crate::epilogue::{MANY_TASKS, parts_for};
 use crate::layout::{all_axes, contiguous, footprint, occupancy, swapped};
-use crate::memory::{ALLOCATION_OVERHEAD, LINE, PAGE};
+use crate::memory::{ALLOCATION_OVERHEAD, is_aliased};
 
 /// The most columns for which A is read in place. With more, it is reused enough to repay packing.
 const MAX_STREAMED_COLUMNS: usize = 48;
@@ -223,7 +223,5 @@ impl Strategy {
 /// Whether each column of B is one run of terms, and those of a tile fall in different cache sets.
 fn has_ready_columns(problem: &ContractionProblem) -> bool {
     let ([terms], [columns]) = (&problem.k[..], &problem.n[..]) else { return false };
-    let pitch = columns.strides[B].unsigned_abs() % PAGE;
-    let is_aliased = pitch.min(PAGE - pitch) < LINE;
-    terms.strides[B] == problem.input.size() as isize && !is_aliased
+    terms.strides[B] == problem.input.size() as isize && !is_aliased(columns.strides[B])
 }
