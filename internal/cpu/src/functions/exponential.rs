@@ -123,22 +123,20 @@ fn logistic<T: Real>(x: T) -> (DoubleWord<T>, T) {
     (numerator / e.beside_one().added_to(one), exponent)
 }
 
-/// With `e^-x = 2^k (1 + f)` and `q = 2^-|k|`, this is `1 / (1 + q + q f)`, or `q / (1 + q + f)` for a
-/// positive `k`. So only `q` can underflow, and only if the result does.
+/// With `e^-x = 2^k (1 + f)`, this is `1 / (1 + 2^k + 2^k f)`. Both sides of the fraction are scaled by
+/// `2^-64`, so that the divisor is finite wherever the result is not 0.
 #[inline(always)]
 pub(super) fn sigmoid<T: Real>(x: T) -> T {
-    let (one, shift) = (T::of(1.0), T::of(64.0));
-    let x = x.at_least(if T::IS_DOUBLE { -750.0 } else { -120.0 }).at_most(SATURATION);
+    let [least, most] = if T::IS_DOUBLE { [-750.0, SATURATION] } else { [-120.0, 20.0] };
+    let x = x.at_least(least).at_most(most);
     let ([high, low, _], k) = (T::parts_of(LN_2), x.rounded_times(-LOG2_E));
     let r = k.mul_add(-low, k.mul_add(-high, -x));
     let f = (r * r).mul_add(r.polynomial(&EXP), r);
-    let q = (shift - k.abs()).power_of_two() * (-shift).power_of_two();
-    let (numerator, weight) = if k > T::of(0.0) { (q, one) } else { (one, q) };
-    let rest = weight.mul_add(f, q);
-    // A step of Newton's method undoes the rounding of the divisor.
-    let reciprocal = one / (one + rest);
-    let residual = rest.mul_add(-reciprocal, one - reciprocal);
-    reciprocal.mul_add(residual, reciprocal) * numerator
+    let [unit, power] = [T::of(-64.0), k - T::of(64.0)].map(T::power_of_two);
+    // The low word keeps the unit where the sum drops it. For a negative `k` the sum is exact, or what it
+    // drops is within the result's rounding.
+    let sum = DoubleWord::ordered_sum(power, unit);
+    unit / (sum.high + power.mul_add(f, sum.low))
 }
 
 /// `x factor 2^exponent`, for a gate that goes from 0 to 1. As on a GPU, `-inf` times 0 is NaN.

@@ -30,7 +30,7 @@ mod strategy;
 pub(crate) mod tests;
 mod three_m;
 
-use cutensor_core::{A, Axis, B, Binary, C, D, Input, volume};
+use cutensor_core::{A, Axis, B, Binary, C, D, Input};
 
 pub(crate) use bf16::Bf16Product;
 pub(crate) use strategy::Strategy;
@@ -39,7 +39,7 @@ use crate::blocking::Grid;
 use crate::cost::{CACHED_BYTES, MOVED_BYTES_PER_CYCLE};
 use crate::epilogue::{Epilogue, Terms};
 use crate::lookahead::Lines;
-use crate::memory::{PAGE, held, padded};
+use crate::memory::{held, padded};
 use crate::routine::{Arguments, Needs, Routine, Target};
 use crate::threads;
 use pipeline::Pipeline;
@@ -134,10 +134,7 @@ impl Product {
         let (size, mut lines) = (strategy.problem.input.size(), Lines::default());
         for (slot, lacked) in [(A, N), (B, M)] {
             let is_large = strategy.footprint(slot) * size as f64 > CACHED_BYTES;
-            // The processor follows runs of a page by itself.
-            let is_followed = slot == A
-                && strategy.streams_by_vector()
-                && volume(strategy.lanes()) * size >= PAGE;
+            let is_followed = slot == A && strategy.streams_by_vector();
             if is_large && !is_followed && fastest.is_some_and(|group| group != lacked) {
                 lines.add(block, slot, size);
             }

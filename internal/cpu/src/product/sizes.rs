@@ -119,7 +119,7 @@ impl Strategy {
     }
 
     /// Whether the product is shallow with one real column, and its streams fall in different cache sets.
-    /// There is then too little arithmetic to hide the cost of short blocks.
+    /// There is then too little arithmetic to hide short blocks or software prefetching, so it has neither.
     pub(super) fn streams_by_vector(&self) -> bool {
         let problem = &self.problem;
         self.is_shallow()
