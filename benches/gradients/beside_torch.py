@@ -3,12 +3,12 @@
 import argparse
 import json
 import subprocess
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import torch
+from timing import timed
 
 import cutensor_rs as ct
 
@@ -32,19 +32,13 @@ class Server:
         print(request, name, file=self.process.stdin, flush=True)
         return [float(word) for word in self.answer().split()]
 
-    def cpu_time(self) -> float:
-        """Of both processes. Linux derives the number of a process's clock from its own."""
-        return time.process_time() + time.clock_gettime(~self.process.pid << 3 | 2)
 
-
-def least(calls: Sequence[Callable[[], Any]], clock: Callable[[], float], rounds: int) -> Any:
+def least(calls: Sequence[Callable[[], Any]], rounds: int) -> Any:
     """The least seconds of each. They take turns, so that a busy moment slows all alike."""
     seconds = [float("inf")] * len(calls)
     for _ in range(rounds):
         for number, call in enumerate(calls):
-            start = clock()
-            call()
-            seconds[number] = min(seconds[number], clock() - start)
+            seconds[number] = min(seconds[number], timed(call)[0])
     return seconds
 
 
@@ -111,16 +105,14 @@ def training_step(bond: int, site: Callable[..., Any], einsum: Einsum) -> Callab
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benches", help="the program of the package `benches`")
-    parser.add_argument("--cpu-time", action="store_true", help="for one thread of a busy machine")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     server = Server([options.benches, "gradients"])
-    timed = partial(least, clock=server.cpu_time if options.cpu_time else time.perf_counter)
 
     print("| Program | Value, ms | With its gradient | Ratio |\n|---|---|---|---|")
     for name in server.setup["cases"]:
         calls = [partial(server.ask, request, name) for request in ("value", "gradient")]
-        value, both = timed(calls, rounds=options.rounds)
+        value, both = least(calls, rounds=options.rounds)
         print(f"| {name} | {1e3 * value:.1f} | {1e3 * both:.1f} | {both / value:.2f} |")
 
     print("\n| Work | Ours, ms | torch | torch over ours |\n|---|---|---|---|")
@@ -128,7 +120,7 @@ def main() -> None:
     start = torch.tensor(server.setup["start"], dtype=torch.float64).reshape(2, *[bond] * 4)
     pair = [partial(server.ask, "gradient", "iPEPS"), partial(ipeps_gradient, start, states, steps)]
     torch.testing.assert_close(pair[0](), pair[1](), rtol=1e-6, atol=0)
-    ours, theirs = timed(pair, rounds=options.rounds)
+    ours, theirs = least(pair, rounds=options.rounds)
     print(f"| iPEPS gradient | {1e3 * ours:.1f} | {1e3 * theirs:.1f} | {theirs / ours:.2f} |")
 
     # opt_einsum would search for an order on each call, and the one from left to right is the best.
@@ -138,7 +130,7 @@ def main() -> None:
         einsums = [ct.einsum, *[torch.einsum] * 3]
         all_steps = [training_step(bond, *it) for it in zip(forms, einsums, strict=True)]
         torch.testing.assert_close(*[(step(), step()) for step in all_steps[:2]], rtol=1e-4, atol=0)
-        ours, *peers = timed(all_steps, rounds=8 * options.rounds)
+        ours, *peers = least(all_steps, rounds=8 * options.rounds)
         for peer, theirs in [("torch.einsum", min(peers[:2])), ("`@` by hand", peers[2])]:
             row = f"{1e3 * ours:.2f} | {1e3 * theirs:.2f} | {theirs / ours:.2f}"
             print(f"| MPS step at a bond of {bond}, beside {peer} | {row} |")
