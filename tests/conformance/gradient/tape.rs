@@ -175,7 +175,6 @@ fn range_and_precision(device: &Device) -> Outcome {
     Ok(())
 }
 
-/// Threads read one tensor, and write the rows of another.
 /// The gradient of the last factor is one product with the saved intermediate, which is of no use if it
 /// has left its range. A GPU saves it only for steps this large.
 fn saved_intermediates(device: &Device) -> Outcome {
@@ -199,6 +198,7 @@ fn saved_intermediates(device: &Device) -> Outcome {
     Ok(())
 }
 
+/// Threads read one tensor, and write the rows of another.
 fn threads(device: &Device) -> Outcome {
     check(&[&device.random::<f64>("ij", [8, 8], 0)?], &|x| {
         let mut y = square(&x[0])?;

@@ -81,7 +81,7 @@ impl Drop for Session {
         // The library frees the handle's memory in the current context.
         let _visit = self.context.visit();
         let functions = self.library.functions();
-        // SAFETY: the objects are this session's own, and every call on them has been waited for.
+        // SAFETY: `self` owns the handle and the parameters, and every call on them has been waited for.
         unsafe {
             if !self.parameters.is_null() {
                 (functions.cusolverDnDestroyParams)(self.parameters);
